@@ -1,0 +1,130 @@
+//go:build unix
+
+package disk
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io/fs"
+	"maps"
+	"slices"
+)
+
+// An acl is a POSIX access control list: read, write and execute bits for
+// each class of user. A plain mode is one with three entries.
+type acl map[class]fs.FileMode
+
+// A class is a tag, with an id if it names a user or group. The values are
+// those of Linux's attribute format.
+type class struct {
+	tag uint16
+	id  uint32
+}
+
+const (
+	namedUser  = 0x02
+	namedGroup = 0x08
+	noID       = 1<<32 - 1
+	aclVersion = 2
+)
+
+var (
+	owner  = class{0x01, noID}
+	group  = class{0x04, noID}
+	mask   = class{0x10, noID} // the most that the group and named entries get
+	others = class{0x20, noID}
+)
+
+func modeACL(mode fs.FileMode) acl {
+	return acl{owner: mode >> 6 & 7, group: mode >> 3 & 7, others: mode & 7}
+}
+
+func (m *Meta) acl() acl {
+	a, le := modeACL(m.Mode), binary.LittleEndian
+	for raw := m.attrs[aclAttr]; len(raw) >= 12; raw = raw[8:] {
+		a[class{le.Uint16(raw[4:]), le.Uint32(raw[8:])}] = fs.FileMode(le.Uint16(raw[6:]))
+	}
+	return a
+}
+
+func (a acl) encode() []byte {
+	le := binary.LittleEndian
+	raw := le.AppendUint32(nil, aclVersion)
+	inOrder := func(x, y class) int { return cmp.Or(cmp.Compare(x.tag, y.tag), cmp.Compare(x.id, y.id)) }
+	for _, c := range slices.SortedFunc(maps.Keys(a), inOrder) {
+		raw = le.AppendUint32(le.AppendUint16(le.AppendUint16(raw, c.tag), uint16(a[c])), c.id)
+	}
+	return raw
+}
+
+func (a acl) extended() bool { return len(a) > 3 }
+
+// plain drops the named entries, for a filesystem that has no ACLs.
+func (a acl) plain() acl { return acl{owner: a[owner], group: a.effective(group), others: a[others]} }
+
+func (a acl) mode() fs.FileMode {
+	middle := a[group]
+	if a.extended() {
+		middle = a[mask]
+	}
+	return a[owner]<<6 | middle<<3 | a[others]
+}
+
+func (a acl) effective(c class) fs.FileMode {
+	if a.extended() && c != owner && c != others {
+		return a[c] & a[mask]
+	}
+	return a[c]
+}
+
+// stranger returns the rights that a member of an unknown group is sure of.
+func (a acl) stranger() fs.FileMode {
+	least := a[others] & a.effective(group)
+	for c := range a {
+		if c.tag == namedGroup {
+			least &= a.effective(c)
+		}
+	}
+	return least
+}
+
+// changeGroup narrows a for a file whose group could not be kept. The new
+// group must gain nothing, nor the old one by now counting as others.
+func (a acl) changeGroup() {
+	a[group], a[others] = a.stranger(), a[others]&a.effective(group)
+}
+
+// writers returns an ACL that opens a file to those who may write the
+// directory m. If the file's owner or group is not m's, m's is named.
+func (m *Meta) writers(sameOwner, sameGroup bool) acl {
+	dir, a := m.acl(), acl{}
+	for c := range dir {
+		if a[c] = 0; dir.effective(c)&3 == 3 {
+			a[c] = 6
+		}
+	}
+	delete(a, mask)
+	if !sameOwner && a[owner] != a.everyone() {
+		a[class{namedUser, uint32(m.UID)}] = a[owner]
+	}
+	if !sameGroup && a[group] != a[others] {
+		a[class{namedGroup, uint32(m.GID)}] |= a[group]
+	}
+	if a.extended() {
+		a[mask] = 6
+	}
+	if !sameGroup {
+		a[group] = a.stranger()
+	}
+	a[owner] = 6
+	return a
+}
+
+// everyone returns the rights that all classes have.
+func (a acl) everyone() fs.FileMode {
+	least := fs.FileMode(7)
+	for _, rights := range a {
+		least &= rights
+	}
+	return least
+}

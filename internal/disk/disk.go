@@ -1,0 +1,143 @@
+// Package disk is the seam between the protocol and the operating system.
+//
+// Above it, package atomicfile decides what to do and in which order. Below
+// it are only system calls, or in tests a simulated disk. Nothing here
+// retries, and nothing is durable until it is synced.
+//
+// Errors are bare causes with no path, because only the caller knows which
+// name its user gave. A feature that the filesystem lacks is an error that
+// matches [errors.ErrUnsupported].
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"time"
+)
+
+// An FS resolves paths as the kernel does.
+type FS interface {
+	// OpenDir opens a directory. The path is empty or ends in a separator.
+	OpenDir(path string) (Dir, error)
+	// Lstat describes path without following a final link.
+	Lstat(path string) (Info, error)
+	// Open opens path for reading, without waiting on a FIFO.
+	Open(path string) (File, error)
+}
+
+// A Dir is an open directory. Names are single elements, and a name that is a
+// symbolic link means the link itself.
+type Dir interface {
+	OpenDir(name string) (Dir, error)
+	// List yields the entries in no order. One that is added or removed
+	// meanwhile may be missed.
+	List() iter.Seq2[Entry, error]
+	// Lstat describes an entry, or with "." the directory.
+	Lstat(name string) (Info, error)
+	Readlink(name string) (string, error)
+	// Writable reports why the caller could not write the file in place.
+	Writable(name string) error
+	// Meta reads what the file's replacement should inherit.
+	Meta(name string) (*Meta, error)
+	Open(name string, how Access) (File, error)
+	// Stage creates a file named prefix plus random digits, and returns the
+	// name. Nobody can read it who could not read a file made to spec.
+	Stage(prefix string, spec Spec) (File, string, error)
+	Mkdir(name string, perm fs.FileMode) error
+	Symlink(text, name string) error
+	Link(from, to string) error
+	// Rename replaces to, even if it is read-only, in one step.
+	Rename(from, to string) error
+	// RenameNew is Rename that fails with [fs.ErrExist] if to exists.
+	RenameNew(from, to string) error
+	// Remove removes a file, a link or an empty directory.
+	Remove(name string) error
+	RemoveAll(name string) error
+	// Touch sets the modification time to now.
+	Touch(name string) error
+	// Sync makes the changes to the entries durable, but not their content.
+	Sync() error
+	Close() error
+}
+
+// A File is an open file.
+type File interface {
+	io.ReadWriteSeeker
+	io.ReaderAt
+	io.WriterAt
+	Stat() (Info, error)
+	// TryLock takes the kernel's lock until Close, or fails with [ErrHeld].
+	TryLock(shared bool) error
+	// Apply gives a staged and fully written file its metadata.
+	Apply(spec Spec) error
+	// Share opens a new file to just those who may write its directory.
+	Share() error
+	// WriteBack starts writing the data out. It makes nothing durable.
+	WriteBack()
+	// Sync makes the content and metadata durable, but not the name.
+	Sync() error
+	// Seal ends the writing of a staged file and reports what a close would,
+	// but keeps it locked.
+	Seal() error
+	// Close releases the lock and the descriptor, whatever it returns.
+	Close() error
+}
+
+// Access is the purpose for which a file is opened.
+type Access int
+
+const (
+	Read     Access = iota
+	ReadSync        // to read and then sync
+	Write           // without truncating
+	Create          // a new, private file, or else [fs.ErrExist]
+)
+
+// An Entry is a name in a directory.
+type Entry struct {
+	Name string
+	Type fs.FileMode
+}
+
+// Info describes a file.
+type Info struct {
+	Mode     fs.FileMode
+	Size     int64
+	ModTime  time.Time
+	ID       ID
+	UID, GID int // -1 on Windows
+}
+
+// An ID tells a file from all others that exist at the same time.
+type ID struct{ Device, Inode uint64 }
+
+// Meta is all that a file has beside its content.
+type Meta struct {
+	Info
+	extra
+}
+
+// A Spec says what metadata a staged file is to end with.
+type Spec struct {
+	Old   *Meta       // of the file it replaces; nil if there is none
+	Perm  fs.FileMode // for a new file, before the umask
+	Exact bool        // Perm overrides the umask, and Old's mode and ACL
+}
+
+var (
+	// ErrHeld means that someone else has the lock.
+	ErrHeld = errors.New("the lock is held")
+	// ErrWriteOnly is why OpenDir fails where files could still be created.
+	ErrWriteOnly = errors.New("its directory can be written but not read, and so not synced")
+	// ErrDescriptor is why Readlink fails on the likes of /proc/self/fd/1,
+	// whose text is not a path.
+	ErrDescriptor = errors.New("it stands for an open descriptor, not a name in a directory")
+)
+
+// Permanent marks an error whose code is often transient, but here is not.
+type Permanent struct{ Err error }
+
+func (p Permanent) Error() string { return p.Err.Error() }
+func (p Permanent) Unwrap() error { return p.Err }

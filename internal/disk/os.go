@@ -1,0 +1,124 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+)
+
+// OS returns the real filesystem, or if root is not nil the part inside it.
+func OS(root *os.Root) FS { return osFS{root} }
+
+// OSFile returns the [os.File] behind a file that [OS] opened.
+func OSFile(f File) *os.File { return f.(*osFile).f }
+
+type osFS struct{ root *os.Root }
+
+// An osDir holds its directory twice, as an os.Root gives no descriptor for
+// the calls that it lacks.
+type osDir struct {
+	root     *os.Root
+	self     *os.File
+	confined bool
+}
+
+func (s osFS) OpenDir(path string) (Dir, error) {
+	open := os.OpenRoot
+	if s.root != nil {
+		open = s.root.OpenRoot
+	}
+	// The dot makes a FIFO fail as "not a directory", where opening it would hang.
+	root, err := open(path + ".")
+	if errors.Is(err, os.ErrPermission) && s.writeOnly(path) {
+		return nil, fmt.Errorf("%w: %w", ErrWriteOnly, bare(err))
+	} else if err != nil {
+		return nil, bare(err)
+	}
+	return newDir(root, s.root != nil)
+}
+
+func newDir(root *os.Root, confined bool) (Dir, error) {
+	self, err := root.OpenFile(".", readFlags, 0)
+	if err != nil {
+		root.Close()
+		return nil, bare(err)
+	}
+	return &osDir{root, self, confined}, nil
+}
+
+func (d *osDir) OpenDir(name string) (Dir, error) {
+	root, err := d.root.OpenRoot(name + "/.")
+	if err != nil {
+		return nil, bare(err)
+	}
+	return newDir(root, d.confined)
+}
+
+// list yields the entries of the directory f, a few at a time, and closes it.
+func list(f *os.File, yield func(Entry, error) bool) {
+	defer f.Close()
+	for {
+		entries, err := f.ReadDir(256)
+		for _, e := range entries {
+			if !yield(Entry{e.Name(), e.Type()}, nil) {
+				return
+			}
+		}
+		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				yield(Entry{}, bare(err))
+			}
+			return
+		}
+	}
+}
+
+func (d *osDir) Touch(name string) error {
+	return bare(d.root.Chtimes(name, time.Time{}, time.Now()))
+}
+
+func (d *osDir) Link(from, to string) error { return unsupported(d.root.Link(from, to), noLinks) }
+func (d *osDir) Remove(name string) error   { return bare(d.root.Remove(name)) }
+func (d *osDir) Close() error               { return bare(cmp.Or(d.self.Close(), d.root.Close())) }
+
+func (f *osFile) Read(p []byte) (int, error)               { return count(f.f.Read(p)) }
+func (f *osFile) ReadAt(p []byte, off int64) (int, error)  { return count(f.f.ReadAt(p, off)) }
+func (f *osFile) Write(p []byte) (int, error)              { return count(f.f.Write(p)) }
+func (f *osFile) WriteAt(p []byte, off int64) (int, error) { return count(f.f.WriteAt(p, off)) }
+func (f *osFile) Seek(off int64, from int) (int64, error)  { return count(f.f.Seek(off, from)) }
+
+func (f *osFile) Close() error {
+	if f.locked {
+		// Closing is not enough: a forked child has a copy of the descriptor
+		// until it execs, and Windows may release late.
+		f.locked = false
+		f.unlock()
+	}
+	return bare(f.f.Close())
+}
+
+func count[N int | int64](n N, err error) (N, error) { return n, bare(err) }
+
+// bare strips the path that package os puts on an error.
+func bare(err error) error {
+	switch e := err.(type) {
+	case *os.PathError:
+		return bare(e.Err)
+	case *os.LinkError:
+		return bare(e.Err)
+	}
+	return err
+}
+
+// unsupported makes err match [errors.ErrUnsupported] if it is one of the
+// codes by which filesystems say that they lack the feature.
+func unsupported(err error, codes []error) error {
+	if err = bare(err); slices.Contains(codes, err) {
+		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
+	}
+	return err
+}

@@ -1,0 +1,296 @@
+//go:build unix
+
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+)
+
+// DeletesLate says whether a removed file can keep its name while it is open.
+const DeletesLate = false
+
+const readFlags = os.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
+
+// What filesystems answer for a feature they lack, beside ENOSYS and ENOTSUP.
+var (
+	noSync      = []error{unix.EINVAL, unix.ENOTTY}
+	noDirSync   = []error{unix.EINVAL, unix.ENOTTY, unix.EBADF, unix.ENOENT}
+	noLocks     = []error{unix.EINVAL, unix.ENOLCK, unix.EBADF} // EBADF: NFS, through a read-only descriptor
+	noLinks     = []error{unix.EPERM}
+	noRenameNew = []error{unix.EINVAL, unix.EPERM} // EPERM: a seccomp filter
+)
+
+type osFile struct {
+	f      *os.File
+	dir    *osDir // nil if opened by path
+	name   string
+	locked bool
+}
+
+// MaxOpen returns how many files the process may have open.
+func MaxOpen() int {
+	limit := unix.Rlimit{Cur: 256}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return int(min(limit.Cur, 1<<20))
+}
+
+// again repeats a system call that a signal interrupted.
+func again(call func() error) error {
+	for {
+		if err := call(); err != unix.EINTR {
+			return err
+		}
+	}
+}
+
+func (d *osDir) fd() int  { return int(d.self.Fd()) }
+func (f *osFile) fd() int { return int(f.f.Fd()) }
+
+func (s osFS) writeOnly(path string) bool {
+	at := unix.AT_FDCWD
+	if s.root != nil {
+		// Only a path that the root can resolve is known to stay inside it.
+		if _, err := s.root.Stat(path); err != nil {
+			return false
+		}
+		top, err := s.root.Open(".")
+		if err != nil {
+			return false
+		}
+		defer top.Close()
+		at = int(top.Fd())
+	}
+	return unix.Faccessat(at, path+".", unix.W_OK|unix.X_OK, unix.AT_EACCESS) == nil
+}
+
+func (s osFS) Lstat(path string) (Info, error) {
+	lstat := os.Lstat
+	if s.root != nil {
+		lstat = s.root.Lstat
+	}
+	fi, err := lstat(path)
+	if err != nil {
+		return Info{}, bare(err)
+	}
+	st := fi.Sys().(*syscall.Stat_t)
+	return Info{fi.Mode(), fi.Size(), fi.ModTime(), ID{uint64(st.Dev), st.Ino}, int(st.Uid), int(st.Gid)}, nil
+}
+
+func (s osFS) Open(path string) (File, error) {
+	open := os.OpenFile
+	if s.root != nil {
+		open = s.root.OpenFile
+	}
+	f, err := open(path, readFlags, 0)
+	if errors.Is(err, unix.EWOULDBLOCK) { // see openat
+		f, err = open(path, os.O_RDONLY, 0)
+	}
+	if err != nil {
+		return nil, bare(err)
+	}
+	return &osFile{f: f}, nil
+}
+
+// openat opens an entry itself. An os.Root would follow a link.
+func (d *osDir) openat(name string, flag int) (fd int, err error) {
+	flag |= unix.O_NOFOLLOW | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+	open := func() error {
+		fd, err = unix.Openat(d.fd(), name, flag, 0o600)
+		return err
+	}
+	if again(open) == unix.EWOULDBLOCK {
+		// Not a FIFO, but a file that a file server has a lease on.
+		flag &^= unix.O_NONBLOCK
+		err = again(open)
+	}
+	return fd, err
+}
+
+func (d *osDir) Open(name string, how Access) (File, error) {
+	flags := [...]int{Read: unix.O_RDONLY, ReadSync: unix.O_RDONLY, Write: unix.O_WRONLY, Create: unix.O_RDWR | unix.O_CREAT | unix.O_EXCL}
+	fd, err := d.openat(name, flags[how])
+	if err != nil {
+		return nil, err
+	}
+	return &osFile{f: os.NewFile(uintptr(fd), name), dir: d, name: name}, nil
+}
+
+func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
+	// The kernel gives a new file its umask, default ACL and group. Any other
+	// stays private until Apply.
+	perm := spec.Perm
+	if spec.Old != nil || spec.Exact {
+		perm = spec.mode() & 0o600
+	}
+	// renameio puts the dot back.
+	p, err := renameio.NewPendingFile(prefix[1:], renameio.WithRoot(d.root), renameio.WithPermissions(perm))
+	if err != nil {
+		return nil, "", bare(err)
+	}
+	f := &osFile{f: p.File, dir: d, name: filepath.Base(p.Name())}
+	f.label(spec.Old)
+	return f, f.name, nil
+}
+
+func (d *osDir) List() iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		// A file that an os.Root opened would stat every entry.
+		fd, err := d.openat(".", unix.O_RDONLY)
+		if err != nil {
+			yield(Entry{}, err)
+			return
+		}
+		list(os.NewFile(uintptr(fd), d.root.Name()), yield)
+	}
+}
+
+func (d *osDir) Lstat(name string) (Info, error) {
+	var st unix.Stat_t
+	err := again(func() error { return unix.Fstatat(d.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW) })
+	return infoOf(&st), err
+}
+
+func (d *osDir) Readlink(name string) (string, error) {
+	if isProc(d.fd()) {
+		return "", ErrDescriptor
+	}
+	text, err := d.root.Readlink(name)
+	return text, bare(err)
+}
+
+// Writable asks rather than opens, which would wake watchers and fail on a
+// running program.
+func (d *osDir) Writable(name string) error {
+	err := again(func() error { return unix.Faccessat(d.fd(), name, unix.W_OK, unix.AT_EACCESS) })
+	if err == unix.ETXTBSY {
+		return nil
+	}
+	return err
+}
+
+func (d *osDir) Mkdir(name string, perm fs.FileMode) error {
+	return again(func() error { return unix.Mkdirat(d.fd(), name, unixMode(perm)) })
+}
+
+func (d *osDir) Rename(from, to string) error {
+	return again(func() error { return unix.Renameat(d.fd(), from, d.fd(), to) })
+}
+
+func (d *osDir) RenameNew(from, to string) error {
+	return unsupported(again(func() error { return renameNew(d.fd(), from, to) }), noRenameNew)
+}
+
+func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
+func (d *osDir) RemoveAll(name string) error     { return bare(d.root.RemoveAll(name)) }
+func (d *osDir) Sync() error                     { return unsupported(fsync(d.self), noDirSync) }
+func (f *osFile) Sync() error                    { return unsupported(fsync(f.f), noSync) }
+func (f *osFile) Stat() (Info, error)            { return fstat(f.fd()) }
+
+func fsync(f *os.File) error {
+	err := f.Sync()
+	if errors.Is(err, unix.ENOTTY) { // exFAT on macOS has no F_FULLFSYNC
+		return again(func() error { return unix.Fsync(int(f.Fd())) })
+	}
+	return err
+}
+
+func (f *osFile) TryLock(shared bool) error {
+	how := unix.LOCK_EX
+	if shared {
+		how = unix.LOCK_SH
+	}
+	err := again(func() error { return unix.Flock(f.fd(), how|unix.LOCK_NB) })
+	if err == unix.EWOULDBLOCK {
+		return ErrHeld
+	}
+	f.locked = f.locked || err == nil
+	return unsupported(err, noLocks)
+}
+
+func (f *osFile) unlock() { _ = again(func() error { return unix.Flock(f.fd(), unix.LOCK_UN) }) }
+
+func (f *osFile) Seal() error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Mode&0o111 != 0 {
+		if reader, err := f.dir.Open(f.name, Read); err == nil {
+			return f.handOver(reader.(*osFile))
+		} else if err != unix.EACCES {
+			return err
+		}
+	}
+	// NFS and FUSE report failed writes at any close, also of a duplicate.
+	dup, err := unix.FcntlInt(f.f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	if err := unix.Close(dup); err != unix.EINTR {
+		return err
+	}
+	return nil
+}
+
+// handOver swaps f's descriptor for a read-only one without dropping the
+// lock, because a program cannot be started while it is open for writing.
+func (f *osFile) handOver(reader *osFile) error {
+	if f.locked {
+		if err := errors.Join(f.TryLock(true), reader.TryLock(true)); err != nil {
+			reader.Close()
+			return err
+		}
+	}
+	writer := *f
+	*f = *reader
+	return writer.Close()
+}
+
+func fstat(fd int) (Info, error) {
+	var st unix.Stat_t
+	err := again(func() error { return unix.Fstat(fd, &st) })
+	return infoOf(&st), err
+}
+
+var specialBits = [...]struct {
+	mode fs.FileMode
+	bit  uint32
+}{{fs.ModeSetuid, unix.S_ISUID}, {fs.ModeSetgid, unix.S_ISGID}, {fs.ModeSticky, unix.S_ISVTX}}
+
+func infoOf(st *unix.Stat_t) Info {
+	mode := fs.FileMode(st.Mode).Perm()
+	for _, s := range specialBits {
+		if uint32(st.Mode)&s.bit != 0 {
+			mode |= s.mode
+		}
+	}
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	case unix.S_IFLNK:
+		mode |= fs.ModeSymlink
+	default:
+		mode |= fs.ModeIrregular
+	}
+	return Info{mode, st.Size, time.Unix(st.Mtim.Unix()), ID{uint64(st.Dev), st.Ino}, int(st.Uid), int(st.Gid)}
+}
+
+func unixMode(mode fs.FileMode) uint32 {
+	bits := uint32(mode.Perm())
+	for _, s := range specialBits {
+		if mode&s.mode != 0 {
+			bits |= s.bit
+		}
+	}
+	return bits
+}

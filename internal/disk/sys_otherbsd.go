@@ -1,0 +1,13 @@
+//go:build dragonfly || freebsd || netbsd || openbsd
+
+package disk
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+const errNoAttr = unix.ENOATTR
+
+func renameNew(int, string, string) error { return errors.ErrUnsupported }
