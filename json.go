@@ -1,0 +1,123 @@
+package atomicfile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/atomicfile/atomicfile/internal/jsontext"
+)
+
+// WriteJSON is [WriteFile] for the JSON encoding of v: UTF-8, with a final
+// newline and no HTML escaping. A value that cannot be encoded, or that
+// [ReadJSON] would refuse, touches nothing.
+func WriteJSON(name string, v any, perm fs.FileMode, opts ...Option) error {
+	c := newCall(context.Background(), "write", name, opts)
+	data, err := encode(v, c.indent)
+	if err != nil {
+		return c.fail(err)
+	}
+	return c.writeFile(data, perm)
+}
+
+// ReadJSON reads the named file as [ReadFile] does, and decodes it into v as
+// [json.Unmarshal] does. It accepts a UTF-8 byte order mark, and UTF-16.
+//
+// A file that is not exactly one JSON value is [ErrCorrupt], with the line, the
+// column and the cause, and v is not touched. A value of the wrong type is a
+// [*json.UnmarshalTypeError], with the line and the column. A file of more than
+// 1 GiB or 10,000 levels is refused without being loaded. As it may be sound,
+// that error is not ErrCorrupt.
+func ReadJSON(name string, v any, opts ...Option) error {
+	c := newCall(context.Background(), "read", name, opts)
+	raw, err := c.readFile(jsontext.Limit)
+	if err != nil {
+		return c.fail(err)
+	}
+	text, err := jsontext.Decode(raw)
+	if err == nil {
+		err = json.Unmarshal(text, v)
+	}
+	return c.fail(describe(err, text))
+}
+
+// UpdateJSON is [Update] for a file that holds one T. It reads the file as
+// [ReadJSON] does, or starts from the zero T if it is missing, and writes what
+// fn leaves. A file whose value fn left unchanged is not rewritten.
+//
+// So that a round trip loses nothing, numbers in an interface value are
+// [json.Number], a member that T has no place for is an error that names it,
+// and the file keeps its indentation. A rewrite can still change the order and
+// the case of members, white space, line ends, the encoding and the spelling
+// of strings. It adds the members that T has and the file lacked, and drops
+// empty ones tagged omitempty, all but the last of a repeated one, elements
+// beyond an array's length, and digits beyond a float's precision.
+func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn func(*T) error, opts ...Option) error {
+	c := newCall(ctx, "update", name, opts)
+	if fn == nil {
+		return c.fail(errNilFunc)
+	}
+	return c.update(perm, jsontext.Limit, func(old []byte) ([]byte, error) {
+		var v T
+		var before []byte
+		indent := c.indent
+		if old != nil {
+			text, err := jsontext.Decode(old)
+			if err == nil {
+				dec := json.NewDecoder(bytes.NewReader(text))
+				dec.UseNumber()
+				dec.DisallowUnknownFields()
+				err = dec.Decode(&v)
+			}
+			if err != nil {
+				return nil, c.fail(describe(err, text))
+			}
+			indent = cmp.Or(jsontext.Indent(text), indent)
+			before, _ = encode(&v, indent) // fn may mend what cannot be encoded
+		}
+		if err := fn(&v); err != nil {
+			return nil, err
+		}
+		after, err := encode(&v, indent)
+		if err == nil && bytes.Equal(after, before) {
+			return old, nil
+		}
+		return after, c.fail(err)
+	})
+}
+
+func encode(v any, indent string) ([]byte, error) {
+	if strings.Trim(indent, " \t\r\n") != "" {
+		return nil, invalid("the indent is not white space")
+	}
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", indent)
+	if err := enc.Encode(v); err != nil {
+		return nil, err
+	}
+	data := buf.Bytes()
+	if !utf8.Valid(data) { // a json.RawMessage passes through unchecked
+		return nil, invalid("the value's encoding is not UTF-8")
+	}
+	return data, jsontext.Limit(bytes.NewReader(data), int64(len(data)))
+}
+
+// describe makes an error in decoding text one that a person can act on.
+func describe(err error, text []byte) error {
+	var mismatch *json.UnmarshalTypeError
+	switch {
+	case errors.As(err, new(*jsontext.Error)):
+		return because(ErrCorrupt, err)
+	case errors.As(err, &mismatch):
+		return fmt.Errorf("%v: %w", jsontext.ValueAt(text, mismatch.Offset), err)
+	}
+	return err
+}

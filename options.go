@@ -1,0 +1,127 @@
+package atomicfile
+
+import (
+	"io/fs"
+	"log/slog"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+)
+
+// An Option adjusts a call. One that does not concern a function is ignored,
+// so a program can pass the same list everywhere.
+//
+// "The writers" are [WriteFile], [WriteFiles], [WriteJSON], [Create],
+// [Update], [UpdateJSON] and a [Queue].
+type Option func(*options)
+
+type options struct {
+	fs        disk.FS
+	transient func(error) bool
+	budget    time.Duration
+	logger    *slog.Logger
+
+	ifAbsent, ifChanged, exactPerm, noFollow bool
+	noDirSync, noSync                        bool
+	rooted, nilRoot                          bool
+
+	parents    bool
+	parentPerm fs.FileMode
+	indent     string
+
+	backups, temps []*regexp.Regexp
+	validate       func(target string, data []byte) error
+	nilValidator   bool
+}
+
+func newOptions(opts []Option) options {
+	o := options{fs: disk.OS(nil), transient: transient, budget: 5 * time.Second}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
+}
+
+// IfAbsent makes the writers and [Symlink] create only. Of any number of
+// racing creators one wins, and the others get [fs.ErrExist]. On a filesystem
+// that cannot promise that, the error is [errors.ErrUnsupported].
+//
+// In [Update], [UpdateJSON] and a [Queue] it is [fs.ErrInvalid].
+func IfAbsent() Option { return func(o *options) { o.ifAbsent = true } }
+
+// IfChanged makes the writers and [Symlink] leave alone a file that is already
+// what they would make it: it keeps its inode and its modification time, and
+// is still synced.
+func IfChanged() Option { return func(o *options) { o.ifChanged = true } }
+
+// ExactPerm makes the writers give the file exactly perm, whatever the umask
+// and its old mode and ACL, and lets them replace a read-only file. On Windows
+// perm decides only whether the file is read-only, and the DACL stays.
+func ExactPerm() Option { return func(o *options) { o.exactPerm = true } }
+
+// NoFollow makes the writers replace a symbolic link itself, not the file that
+// it names. With it, the lock functions guard the link itself, and [Recover]
+// and [Inspect] do not look at the file that a link names.
+func NoFollow() Option { return func(o *options) { o.noFollow = true } }
+
+// NoDirSync makes the writers and [Symlink] skip the directory sync. After a
+// power cut the file is whole, but may be the old one.
+func NoDirSync() Option { return func(o *options) { o.noDirSync = true } }
+
+// NoSync makes the writers, [Symlink], [RemoveAll] and [Clear] skip every
+// sync. They are then safe against a crash of the process only.
+func NoSync() Option { return func(o *options) { o.noSync = true } }
+
+// WithParents makes the writers, [Symlink] and the lock functions create
+// missing parent directories, durably, with perm less the umask.
+func WithParents(perm fs.FileMode) Option {
+	return func(o *options) { o.parents, o.parentPerm = true, perm }
+}
+
+// WithRoot makes every function take names as relative to root, and neither
+// read nor touch anything outside it.
+func WithRoot(root *os.Root) Option {
+	return func(o *options) { o.fs, o.rooted, o.nilRoot = disk.OS(root), true, root == nil }
+}
+
+// WithRetry sets, for every function, how long a step is retried on Windows
+// while another program has the file open. The default is 5 seconds, and 0
+// means one attempt. Other systems always make one attempt.
+func WithRetry(budget time.Duration) Option { return func(o *options) { o.budget = budget } }
+
+// WithLogger makes every function log each step at the debug level, with the
+// attributes op, path and pid. The steps of one write share the attribute
+// entry, the name of its temp. By default nothing is logged.
+func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger = logger } }
+
+// WithIndent makes [WriteJSON] and [Queue.WriteJSON] indent each level by
+// indent, which must be white space. [UpdateJSON] uses it for a file that has
+// no indentation of its own.
+func WithIndent(indent string) Option { return func(o *options) { o.indent = indent } }
+
+// WithBackups tells [Recover], [Inspect] and [Clear] of another writer's
+// backups. The pattern must match the whole base name, with the target's as
+// group 1. Recover never deletes these files. If their target is missing, it
+// moves the newest by modification time into its place.
+//
+// The option may be repeated.
+func WithBackups(pattern *regexp.Regexp) Option {
+	return func(o *options) { o.backups = append(o.backups, pattern) }
+}
+
+// WithTemps is like [WithBackups] for another writer's temps, which [Recover]
+// removes once they are an hour old.
+func WithTemps(pattern *regexp.Regexp) Option {
+	return func(o *options) { o.temps = append(o.temps, pattern) }
+}
+
+// WithValidator gives [Recover] and [Inspect] their test of content, in place
+// of "is it JSON": nil means sound, and an error means damaged. It is called
+// with the target's path, for the target's content and for each backup's.
+func WithValidator(validate func(target string, data []byte) error) Option {
+	return func(o *options) { o.validate, o.nilValidator = validate, validate == nil }
+}

@@ -1,0 +1,243 @@
+package atomicfile
+
+import (
+	"crypto/sha256"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/jsontext"
+	"github.com/atomicfile/atomicfile/internal/names"
+)
+
+// errChanged means that the directory is no longer what was decided on.
+var errChanged = errors.New("kept changing while it was being recovered")
+
+// A repair is the work on one target that has backups or unfinished saves.
+type repair struct {
+	*recovery
+	t         *target
+	leftovers []leftover
+	listed    bool // the listing that has the leftovers has the target too
+
+	lock    *lock
+	lockDir *lockDir
+	busy    bool
+	kept    map[string]bool // names given out, for a dry run's sake
+}
+
+func twoRename(n names.Name) bool { return n.Kind == names.New || n.Kind == names.Backup }
+
+// repairAll repairs the targets to which any of the leftovers belong.
+func (r *recovery) repairAll(d dir, found []leftover) {
+	owners := map[string][]leftover{}
+	for _, l := range found {
+		if twoRename(l.Name) || l.Kind == names.OtherBackup {
+			owners[l.Owner] = append(owners[l.Owner], l)
+		}
+	}
+	if len(owners) == 0 {
+		return
+	}
+	// Only a listing made under a target's locks can be trusted. Targets share
+	// one, or a directory of many would take quadratic time.
+	size := min(max(len(owners)/8, 32), disk.MaxOpen()/4+1)
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(owners)), size) {
+		r.repairBatch(d, batch, owners)
+	}
+}
+
+func (r *recovery) repairBatch(d dir, batch []string, owners map[string][]leftover) {
+	repairs := map[string]*repair{}
+	for _, base := range batch {
+		p := &repair{recovery: r, t: &target{dir: d, base: base}, leftovers: owners[base], kept: map[string]bool{}}
+		if r.ctx.Err() != nil || !p.needed() {
+			continue
+		}
+		defer p.unlock()
+		if err := p.tryLocks(); err != nil {
+			r.note(d, base, err)
+		} else {
+			repairs[base] = p
+		}
+	}
+	if err := r.relist(d, repairs); err != nil {
+		r.note(d, ".", err)
+		return
+	}
+	for _, base := range batch {
+		if p := repairs[base]; p != nil && r.ctx.Err() == nil {
+			r.note(d, base, p.run())
+			p.unlock()
+		}
+	}
+}
+
+// needed spares the locks where all is well, and backups merely lie beside it.
+func (p *repair) needed() bool {
+	if slices.ContainsFunc(p.leftovers, func(l leftover) bool { return twoRename(l.Name) }) {
+		return true
+	}
+	target, err := p.judge(names.Name{Base: p.t.base}, p.validate != nil)
+	return err != nil || target.condition == missing || target.condition == damaged
+}
+
+// tryLocks takes our lock, and the two-rename writer's, or sets p.busy.
+func (p *repair) tryLocks() (err error) {
+	if !p.dry {
+		p.lock, err = p.t.tryLock()
+	} else if f, e := p.t.seize(names.LockFile(p.t.base), false); e == nil {
+		f.Close()
+	} else {
+		err = ignore(e, fs.ErrNotExist)
+	}
+	// Where there are no locks, there is no Update to exclude.
+	err = ignore(err, errors.ErrUnsupported)
+	if err == nil && slices.ContainsFunc(p.leftovers, func(l leftover) bool { return twoRename(l.Name) }) {
+		err = p.takeLockDir()
+	}
+	p.busy = is(err, ErrLocked)
+	return ignore(err, ErrLocked)
+}
+
+func (p *repair) unlock() {
+	if p.lockDir != nil {
+		p.note(p.t.dir, p.lockDir.name, p.lockDir.release())
+	}
+	p.lock.release()
+	p.lock, p.lockDir = nil, nil
+}
+
+// relist finds the leftovers of each repair anew.
+func (r *recovery) relist(d dir, repairs map[string]*repair) error {
+	if len(repairs) == 0 {
+		return nil
+	}
+	for _, p := range repairs {
+		p.leftovers, p.listed = nil, false
+	}
+	for e, err := range d.List() {
+		if err != nil {
+			return err
+		}
+		if p := repairs[e.Name]; p != nil {
+			p.listed = true
+		}
+		l := r.recognise(e)
+		if p := repairs[l.Owner]; p != nil {
+			p.leftovers = append(p.leftovers, l)
+		}
+	}
+	return nil
+}
+
+// run decides and acts, and decides again if a live writer gets in between.
+func (p *repair) run() error {
+	for range maxRaces {
+		err := p.attempt()
+		if !is(err, errChanged) {
+			return err
+		} else if err := p.relist(p.t.dir, map[string]*repair{p.t.base: p}); err != nil {
+			return err
+		}
+	}
+	if p.busy { // then its writer is alive and well
+		return nil
+	}
+	return errChanged
+}
+
+func (p *repair) attempt() error {
+	s, err := p.survey()
+	if err != nil {
+		return err
+	}
+	if p.lockDir != nil && !p.lockDir.held() {
+		p.busy, s.busy = true, true
+	}
+	for _, step := range decide(s) {
+		if err := p.do(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// survey judges the target and its leftovers.
+func (p *repair) survey() (s scene, err error) {
+	s = scene{validated: p.validate != nil, busy: p.busy}
+	if p.busy && p.listed {
+		s.target.condition = unclear // nothing will be done to it anyway
+	} else if s.target, err = p.judge(names.Name{Base: p.t.base}, true); err != nil {
+		return s, err
+	}
+	read := !p.busy || s.target.condition == missing
+	for _, l := range p.leftovers {
+		list, readIt := &s.temps, false
+		switch {
+		case l.Kind == names.OtherBackup:
+			list, readIt = &s.spares, read && s.validated && s.target.condition != sound
+		case !twoRename(l.Name):
+			continue
+		case p.lockDir == nil && !p.busy && !p.dry: // it came after we chose our locks
+			continue
+		case l.Kind == names.Backup:
+			list, readIt = &s.backups, read
+		}
+		e, err := p.judge(l.Name, readIt)
+		if err != nil {
+			return s, err
+		} else if e.condition != missing {
+			*list = append(*list, e)
+		} else if l.Kind != names.New && read {
+			return s, errChanged
+		}
+	}
+	return s, nil
+}
+
+// judge looks at a file. If it is not to be read, being there makes it sound.
+func (p *repair) judge(name names.Name, read bool) (exhibit, error) {
+	e := exhibit{Name: name}
+	var err error
+	if e.info, err = p.t.lstat(name.Base); err != nil {
+		return e, ignore(err, fs.ErrNotExist)
+	} else if err := p.t.trust(e.info); err != nil {
+		return e, err
+	}
+	if e.condition = unclear; !e.info.Mode.IsRegular() {
+		return e, nil
+	} else if !read {
+		e.condition = sound
+		return e, nil
+	}
+	data, err := p.t.read(name.Base, sizeLimit)
+	if is(err, fs.ErrNotExist) {
+		return exhibit{Name: name}, nil
+	} else if err != nil {
+		// Only a lasting obstacle is a verdict. After any other we know nothing.
+		return e, ignore(err, fs.ErrPermission, jsontext.ErrTooLarge)
+	}
+	e.digest = sha256.Sum256(data)
+	if p.validate != nil {
+		err = p.validate(p.t.join(p.t.base), data)
+	} else {
+		_, err = jsontext.Decode(data)
+	}
+	if err == nil {
+		e.condition = sound
+	} else if p.validate != nil || jsontext.Damaged(err) {
+		e.condition = damaged
+	}
+	return e, nil
+}
+
+func sizeLimit(_ io.ReaderAt, size int64) error {
+	if size > jsontext.MaxSize {
+		return jsontext.ErrTooLarge
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package atomicfile
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+)
+
+// WriteFiles is [WriteFile] for each name and content in files, several times
+// faster than a loop. Each file still gets its own sync, but the syncs overlap,
+// and files in one directory share that directory's.
+//
+// Each file is atomic, not the set. A failed file does not stop the rest; the
+// errors come back joined, and each says which outcome its file had. A name
+// given twice ends with its later content. If ctx ends, the files accepted so
+// far are finished, and the error includes the context's.
+//
+// Memory and descriptors stay bounded however long the sequence is, and it may
+// reuse a buffer once its yield returns.
+func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.FileMode, opts ...Option) error {
+	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, staged: map[entryKey]bool{}}
+	if files == nil {
+		return b.fail(errNilFunc)
+	}
+	defer b.settle() // if files panics
+	for name, data := range files {
+		c := *b.call
+		c.name = name
+		if b.note(&c, ctx.Err()) {
+			break
+		}
+		b.note(&c, b.add(&c, data, perm))
+	}
+	b.settle()
+	return errors.Join(b.errs...)
+}
+
+// These bounds keep a batch under 200 descriptors.
+const (
+	maxStaged   = 96   // files, one descriptor each
+	maxDirs     = 32   // two each
+	maxSyncs    = 32   // at once
+	maxUnsynced = 4096 // names, to tell of a failed directory sync
+)
+
+// A batch stages many files before it syncs any, so that the first sync finds
+// them all on their way to the disk, and one journal commit serves them all.
+type batch struct {
+	*call
+	dirs     map[string]*sharedDir
+	writes   []*pending
+	staged   map[entryKey]bool
+	unsynced int
+	errs     []error
+}
+
+// An entryKey is the same for any two spellings of one directory entry.
+type entryKey struct {
+	dir  disk.ID
+	base string
+}
+
+// A sharedDir stays open, and unsynced, for all the files in it.
+type sharedDir struct {
+	disk.Dir
+	id      disk.ID
+	changed []string // the callers' names
+}
+
+func (*sharedDir) Close() error { return nil }
+
+func (b *batch) note(c *call, err error) bool {
+	if err != nil {
+		b.errs = append(b.errs, c.fail(err))
+	}
+	return err != nil
+}
+
+func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
+	if b.unsynced >= maxUnsynced {
+		b.settle()
+	}
+	t, err := c.locateIn(func(path string) (dir, error) { return b.share(c, path) })
+	if err != nil {
+		return err
+	}
+	// What a write does depends on what is there, so an earlier one must land.
+	key := entryKey{t.Dir.(*sharedDir).id, strings.ToLower(t.base)}
+	if b.staged[key] {
+		b.commit()
+		if err := t.stat(); err != nil {
+			return err
+		}
+	}
+	c.noDirSync = true // settle does it
+	p, err := t.prepare(data, perm)
+	if err != nil {
+		return err
+	}
+	if !c.noSync {
+		p.file.WriteBack()
+	}
+	b.staged[key] = true
+	if b.writes = append(b.writes, p); len(b.writes) == maxStaged {
+		b.commit()
+	}
+	return nil
+}
+
+func (b *batch) share(c *call, path string) (dir, error) {
+	if b.dirs[path] == nil {
+		if len(b.dirs) == maxDirs {
+			b.settle()
+		}
+		d, err := c.openParent(path)
+		if err != nil {
+			return d, err
+		}
+		self, err := d.Lstat(".")
+		if err != nil {
+			d.Close()
+			return d, err
+		}
+		b.dirs[path] = &sharedDir{Dir: d.Dir, id: self.ID}
+	}
+	return dir{b.dirs[path], c, path}, nil
+}
+
+// commit puts the staged files in place.
+func (b *batch) commit() {
+	for i, err := range each(b.writes, (*pending).commit) {
+		if p := b.writes[i]; !b.note(p.call, err) {
+			d := p.Dir.(*sharedDir)
+			d.changed = append(d.changed, p.name)
+			b.unsynced++
+		}
+	}
+	b.writes = nil
+	clear(b.staged)
+}
+
+// settle makes all so far durable, and lets go of the directories.
+func (b *batch) settle() {
+	b.commit()
+	dirs := slices.Collect(maps.Values(b.dirs))
+	for i, err := range each(dirs, b.syncDir) {
+		for _, name := range dirs[i].changed {
+			if err != nil {
+				b.errs = append(b.errs, b.failAt(name, err))
+			}
+		}
+	}
+	clear(b.dirs)
+	b.unsynced = 0
+}
+
+func (b *batch) syncDir(d *sharedDir) error {
+	defer d.Dir.Close()
+	if len(d.changed) == 0 {
+		return nil
+	}
+	c := *b.call
+	c.name = d.changed[len(d.changed)-1]
+	return dir{Dir: d.Dir, call: &c}.publish(".")
+}
+
+// each calls do on all items, several at once, and returns the errors in order.
+func each[T any](items []T, do func(T) error) []error {
+	errs := make([]error, len(items))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(len(items), maxSyncs) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(items); i = int(next.Add(1)) - 1 {
+				errs[i] = do(items[i])
+			}
+		})
+	}
+	workers.Wait()
+	return errs
+}
