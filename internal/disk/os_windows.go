@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/windows"
 )
@@ -175,7 +176,9 @@ func (d *osDir) Symlink(text, name string) error {
 // ReplaceFileW, which can fail with the name absent.
 func (d *osDir) Rename(from, to string) error {
 	err := bare(d.root.Rename(from, to))
-	if err != windows.ERROR_ACCESS_DENIED {
+	if err == syscall.EEXIST { // how os.Root refuses to replace a directory
+		return syscall.EISDIR
+	} else if err != windows.ERROR_ACCESS_DENIED {
 		return err
 	}
 	// That code has lasting causes too.

@@ -1,0 +1,220 @@
+package sim_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/sim"
+)
+
+// A world is a directory holding the files a and b, and d/x.
+type world struct {
+	*testing.T
+	fsys disk.FS
+	disk.Dir
+}
+
+func newWorld(t *testing.T, fsys disk.FS) world {
+	t.Helper()
+	top, err := fsys.OpenDir("")
+	require.NoError(t, err)
+	t.Cleanup(func() { top.Close() })
+	w := world{t, fsys, top}
+	w.put("a", "A")
+	w.put("b", "B")
+	require.NoError(t, top.Mkdir("d", 0o755))
+	sub, err := top.OpenDir("d")
+	require.NoError(t, err)
+	world{t, fsys, sub}.put("x", "X")
+	require.NoError(t, sub.Close())
+	return w
+}
+
+func (w world) put(name, content string) {
+	f := w.open(name, disk.Create)
+	_, err := io.WriteString(f, content)
+	require.NoError(w, errors.Join(err, f.Close()))
+}
+
+func (w world) open(name string, how disk.Access) disk.File {
+	f, err := w.Open(name, how)
+	require.NoError(w, err)
+	return f
+}
+
+func (w world) get(path string) string {
+	f, err := w.fsys.Open(path)
+	if err != nil {
+		return class(err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(f)
+	require.NoError(w, err)
+	return string(data)
+}
+
+func (w world) list() string {
+	var list []string
+	for e, err := range w.List() {
+		require.NoError(w, err)
+		list = append(list, e.Name+e.Type.String()[:1])
+	}
+	slices.Sort(list)
+	return fmt.Sprint(list)
+}
+
+func (w world) id(name string) disk.ID {
+	info, err := w.Lstat(name)
+	require.NoError(w, err)
+	return info.ID
+}
+
+func class(err error) string {
+	for name, kind := range map[string]error{"missing": fs.ErrNotExist, "exists": fs.ErrExist, "held": disk.ErrHeld} {
+		if errors.Is(err, kind) {
+			return name
+		}
+	}
+	if err != nil {
+		return "error"
+	}
+	return "ok"
+}
+
+func second[T any](_ T, err error) string { return class(err) }
+
+func say(words ...string) string { return fmt.Sprint(words) }
+
+var conformance = []struct {
+	name, want string
+	unix       bool
+	run        func(w world) string
+}{
+	{"list", "[a- b- dd]", false, world.list},
+	{"missing entries", "[missing missing missing missing missing missing]", false, func(w world) string {
+		return say(second(w.Lstat("z")), second(w.Open("z", disk.Read)), second(w.fsys.OpenDir("z/")),
+			class(w.Rename("z", "y")), class(w.Remove("z")), class(w.Writable("z")))
+	}},
+	{"taken names", "[exists exists exists A B]", false, func(w world) string {
+		return say(second(w.Open("a", disk.Create)), class(w.Mkdir("a", 0o755)), class(w.Link("b", "a")), w.get("a"), w.get("b"))
+	}},
+	{"rename replaces, and keeps the inode", "[ok true missing A]", false, func(w world) string {
+		id := w.id("a")
+		return say(class(w.Rename("a", "b")), fmt.Sprint(w.id("b") == id), w.get("a"), w.get("b"))
+	}},
+	{"rename moves a tree, but not a file over one", "[ok X error]", false, func(w world) string {
+		return say(class(w.Rename("d", "e")), w.get("e/x"), class(w.Rename("a", "e")))
+	}},
+	{"RenameNew never replaces", "[exists ok A B]", false, func(w world) string {
+		taken := w.RenameNew("a", "b")
+		if errors.Is(taken, errors.ErrUnsupported) {
+			w.Skip("this system has no such call")
+		}
+		return say(class(taken), class(w.RenameNew("a", "c")), w.get("c"), w.get("b"))
+	}},
+	{"a hard link is the same file", "[ok true ok A]", false, func(w world) string {
+		return say(class(w.Link("a", "c")), fmt.Sprint(w.id("a") == w.id("c")), class(w.Remove("a")), w.get("c"))
+	}},
+	{"only RemoveAll removes a tree", "[exists ok ok [a- b-]]", false, func(w world) string {
+		return say(class(w.Remove("d")), class(w.RemoveAll("d")), class(w.RemoveAll("d")), w.list())
+	}},
+	{"a staged file is written, sealed and renamed while open", "[ok ok ok ok ok ok 1x3\x005]", false, func(w world) string {
+		spec := disk.Spec{Perm: 0o644}
+		f, name, err := w.Stage(".t", spec)
+		require.NoError(w, err)
+		defer f.Close()
+		assert.Regexp(w, `^\.t\d+$`, name)
+		_, err1 := f.Write([]byte("123"))
+		_, err2 := f.WriteAt([]byte("x"), 1)
+		_, err3 := f.Seek(1, io.SeekEnd)
+		_, err4 := f.Write([]byte("5"))
+		return say(class(errors.Join(err1, err2, err3, err4)), class(f.Apply(spec)), class(f.Sync()), class(f.Seal()),
+			class(w.Rename(name, "a")), class(w.Sync()), w.get("a"))
+	}},
+	{"locks belong to a handle, until it is closed", "[ok ok held ok held held ok]", false, func(w world) string {
+		var f [4]disk.File
+		for i := range f {
+			f[i] = w.open("a", disk.Read)
+		}
+		defer f[3].Close()
+		got := []string{class(f[0].TryLock(true)), class(f[1].TryLock(true)), class(f[2].TryLock(false))}
+		f[0].Close()
+		f[1].Close()
+		got = append(got, class(f[2].TryLock(false)), class(f[3].TryLock(true)), class(f[3].TryLock(false)))
+		f[2].Close()
+		return say(append(got, class(f[3].TryLock(false)))...)
+	}},
+	{"Touch moves the time on", "[ok true]", false, func(w world) string {
+		before, _ := w.Lstat("d")
+		time.Sleep(20 * time.Millisecond)
+		err := w.Touch("d")
+		after, _ := w.Lstat("d")
+		return say(class(err), fmt.Sprint(after.ModTime.After(before.ModTime)))
+	}},
+	{"an open file outlives its name", "[ok A]", true, func(w world) string {
+		f := w.open("b", disk.Read)
+		defer f.Close()
+		old := w.open("a", disk.Read)
+		defer old.Close()
+		err := w.Rename("b", "a")
+		data, _ := io.ReadAll(old)
+		return say(class(err), string(data))
+	}},
+	{"paths follow links, and entries do not", "[ok d X A error error error]", true, func(w world) string {
+		err := w.Symlink("d", "l")
+		text, _ := w.Readlink("l")
+		return say(class(err), text, w.get("l/x"), w.get("l/../a"), second(w.Open("l", disk.Read)), second(w.Readlink("a")), second(w.fsys.OpenDir("a/")))
+	}},
+}
+
+// One table holds for both, so that the model cannot drift from the system.
+func TestModelConformsToTheRealSystem(t *testing.T) {
+	for _, c := range conformance {
+		if c.unix && runtime.GOOS == "windows" {
+			continue
+		}
+		t.Run(c.name+"/model", func(t *testing.T) { assert.Equal(t, c.want, c.run(newWorld(t, sim.New()))) })
+		t.Run(c.name+"/real", func(t *testing.T) {
+			root, err := os.OpenRoot(t.TempDir())
+			require.NoError(t, err)
+			t.Cleanup(func() { root.Close() })
+			assert.Equal(t, c.want, c.run(newWorld(t, disk.OS(root))))
+		})
+	}
+}
+
+func TestPowerCutKeepsAnySubsetOfWhatIsPending(t *testing.T) {
+	d := sim.From(sim.Tree{"old": "1"})
+	top, err := d.OpenDir("")
+	require.NoError(t, err)
+	w := world{t, d, top}
+	cuts := func() (trees []sim.Tree) {
+		for _, after := range d.PowerCuts() {
+			trees = append(trees, after.Tree())
+		}
+		return trees
+	}
+	w.put("new", "22")
+	require.NoError(t, w.Remove("old"))
+	want := []sim.Tree{{}, {"old": "1"}}
+	for _, data := range []string{"", "2", "22", "\x00\x00"} {
+		want = append(want, sim.Tree{"new": data}, sim.Tree{"new": data, "old": "1"})
+	}
+	assert.ElementsMatch(t, want, cuts())
+
+	require.NoError(t, w.open("new", disk.ReadSync).Sync())
+	assert.ElementsMatch(t, []sim.Tree{{}, {"old": "1"}, {"new": "22"}, {"new": "22", "old": "1"}}, cuts(), "a file's sync does not cover its name")
+	require.NoError(t, w.Sync())
+	assert.Equal(t, []sim.Tree{{"new": "22"}}, cuts())
+}
