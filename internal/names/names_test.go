@@ -1,0 +1,69 @@
+package names_test
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile/internal/names"
+)
+
+// These names are on users' disks. A row may be added, but never changed.
+var stored = []names.Name{
+	{Base: ".a.json.atomicfile-tmp-41-5577006791947779410", Kind: names.Temp, Owner: "a.json"},
+	{Base: "..rc.atomicfile-old-7", Kind: names.Retired, Owner: ".rc"},
+	{Base: ".a.atomicfile-lock", Kind: names.Lock, Owner: "a"},
+	{Base: ".a\nb.atomicfile-gate", Kind: names.Lock, Owner: "a\nb"},
+	{Base: "a.json.kept-1798176144873", Kind: names.Kept, Owner: "a.json"},
+	{Base: ".a.new_1798176144862_4cqx7jijb1b.tmp", Kind: names.New, Owner: "a", Time: 1798176144862},
+	{Base: ".a.bak_1798176144873_290k013k3qm.tmp", Kind: names.Backup, Owner: "a", Time: 1798176144873},
+	{Base: ".a.1.mjs.77.0f8fad5b-d9cb-469f-a165-70867728950e.tmp", Kind: names.OtherTemp, Owner: "a.1.mjs"},
+	{Base: ".a.atomicfile-lock\n"},
+	{Base: "...bak_1798176144873_a.tmp"},
+}
+
+func TestStoredNamesAreRecognised(t *testing.T) {
+	for _, want := range stored {
+		assert.Equal(t, want, names.Parser{}.Parse(want.Base))
+	}
+}
+
+// The hashes are from sha256sum.
+func TestLongStemsAreCutAndHashed(t *testing.T) {
+	assert.Equal(t, "."+strings.Repeat("A", 96)+".atomicfile-lock", names.LockFile(strings.Repeat("A", 96)))
+	assert.Equal(t, "."+strings.Repeat("A", 79)+"~2a2c60fe96afac91.atomicfile-gate", names.GateFile(strings.Repeat("A", 97)))
+	assert.Equal(t, strings.Repeat("語", 26)+"~3f939250bf20ec93", names.Stem(strings.Repeat("語", 85)))
+}
+
+func FuzzNames(f *testing.F) {
+	for _, n := range stored {
+		f.Add(n.Base)
+	}
+	f.Add(strings.Repeat("語", 85))
+	f.Add(strings.Repeat("\x80", 255))
+	f.Fuzz(func(t *testing.T, base string) {
+		parse := names.Parser{}.Parse
+		if n := parse(base); n.Kind != names.Ordinary {
+			require.Contains(t, base, n.Owner)
+			require.Less(t, len(n.Owner), len(base))
+			require.NotContains(t, []string{"", ".", ".."}, n.Owner)
+		}
+		if base == "" || base == "." || base == ".." || len(base) > 255 {
+			return
+		}
+		for made, kind := range map[string]names.Kind{
+			names.NewTemp(base): names.Temp, names.NewRetired(base): names.Retired, names.LockFile(base): names.Lock, names.GateFile(base): names.Lock,
+		} {
+			require.Equal(t, names.Name{Base: made, Kind: kind, Owner: names.Stem(base)}, parse(made))
+			require.LessOrEqual(t, len(made), 255)
+			require.True(t, utf8.ValidString(made) || !utf8.ValidString(base))
+		}
+		kept := names.KeptAs(base, 1798176144873)
+		require.Equal(t, names.Kept, parse(kept).Kind)
+		require.LessOrEqual(t, len(kept), 255)
+		require.Equal(t, names.Name{Base: names.Marker(base, 5), Kind: names.New, Owner: base, Time: 5}, parse(names.Marker(base, 5)))
+	})
+}

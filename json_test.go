@@ -1,0 +1,175 @@
+package atomicfile_test
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"math"
+	"os"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
+)
+
+func asUTF16(order binary.AppendByteOrder, text string) string {
+	var raw []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		raw = order.AppendUint16(raw, unit)
+	}
+	return string(raw)
+}
+
+func TestReadJSONTakesFilesAsPeopleSaveThem(t *testing.T) {
+	const text = "{\n  \"name\": \"Zoë 😀\"\n}\n"
+	for how, saved := range map[string]string{
+		"clean":             text,
+		"UTF-8 mark":        "\ufeff" + text,
+		"CRLF":              strings.ReplaceAll(text, "\n", "\r\n"),
+		"no final newline":  strings.TrimSpace(text),
+		"UTF-16LE":          asUTF16(binary.LittleEndian, "\ufeff"+text),
+		"UTF-16BE":          asUTF16(binary.BigEndian, "\ufeff"+text),
+		"UTF-16LE, no mark": asUTF16(binary.LittleEndian, text),
+		"UTF-16BE, no mark": asUTF16(binary.BigEndian, text),
+	} {
+		var got map[string]string
+		require.NoError(t, atomicfile.ReadJSON(plant(t, tree{"f": saved})+"/f", &got), how)
+		assert.Equal(t, map[string]string{"name": "Zoë 😀"}, got, how)
+	}
+}
+
+func TestReadJSONSaysWhatIsWrongAndWhere(t *testing.T) {
+	for saved, want := range map[string]string{
+		"":                              "line 1, column 1: the file is empty",
+		"\ufeff \n":                     "line 2, column 1: the file is empty",
+		"\x00\x00\x00\x00":              "line 1, column 1: the text is filled with NUL bytes",
+		"{\"a\":\x00\x00":               "line 1, column 6: the text is filled with NUL bytes",
+		"{\n\"a\": [1,":                 "line 2, column 9: the text is cut short",
+		"{\"a\": tru":                   "line 1, column 10: the text is cut short",
+		"{\"a\": \"\xc3":                "the text is cut short",
+		"{\n\"é\": \"caf\xe9\"}":        "line 2, column 10: the text is not UTF-8 (byte 0xE9)",
+		"{\x93a\x94: 1}":                "line 1, column 2: the text is not UTF-8 (byte 0x93)",
+		"{}\n{}":                        "line 2, column 1: more text after the value",
+		"{\"a\":1}}":                    "line 1, column 8: more text after the value",
+		"{\n  // why\n  \"a\": 1}":      "line 2, column 3: a comment",
+		"/* why */ {}":                  "line 1, column 1: a comment",
+		"{} # why":                      "line 1, column 4: a comment",
+		"{\r\n  \"a\": 1,\r\n}":         "line 2, column 9: a trailing comma, before the } at line 3, column 1",
+		"[1,]":                          "line 1, column 3: a trailing comma",
+		"{'a': 1}":                      "line 1, column 2: single quotes",
+		"{“a”: 1}":                      "line 1, column 2: curly quotes",
+		"{\"a”: 1\n}":                   "line 1, column 4: a curly quote cannot end a string",
+		"{\"a\": \"b\n}":                "line 1, column 9: a line break",
+		`{"a": "C:\Users"}`:             `line 1, column 10: a backslash that starts no escape`,
+		"{\"a\": 1\n \"b\": 2}":         "line 2, column 2: invalid character '\"' after object key:value pair; is a comma",
+		"{\"a\":\u00a01}":               "line 1, column 6: unexpected character U+00A0",
+		"{\"a\": True}":                 "line 1, column 7: invalid character 'T'",
+		"\xff\xfe\x00\x001\x00\x00\x00": "the text is UTF-32",
+		"\xff\xfe[\x001":                "line 1, column 2: the text is cut short",
+		"\xff\xfe\"\x00\x3d\xd8\"\x00":  "line 1, column 2: the text is not valid UTF-16",
+	} {
+		name, got := plant(t, tree{"f": saved})+"/f", map[string]int{"kept": 1}
+		err := atomicfile.ReadJSON(name, &got)
+		require.ErrorIs(t, err, atomicfile.ErrCorrupt, "%q", saved)
+		require.ErrorContains(t, err, want)
+		assert.Equal(t, map[string]int{"kept": 1}, got)
+		require.ErrorIs(t, atomicfile.UpdateJSON(t.Context(), name, 0o644, func(*json.RawMessage) error { return nil }), atomicfile.ErrCorrupt)
+	}
+}
+
+func TestWrongTypeHasAPositionAndIsNotCorrupt(t *testing.T) {
+	for _, value := range []string{`"80"`, `[1]`, `{"a":1}`, `1.5`, `true`} {
+		name := plant(t, tree{"f": "\ufeff\n{\n  \"Port\": " + value + "\n}"}) + "/f"
+		type config struct{ Port int }
+		for _, err := range []error{
+			atomicfile.ReadJSON(name, new(config)),
+			atomicfile.UpdateJSON(t.Context(), name, 0o644, func(*config) error { return nil }),
+		} {
+			require.ErrorAs(t, err, new(*json.UnmarshalTypeError))
+			require.NotErrorIs(t, err, atomicfile.ErrCorrupt)
+			require.ErrorContains(t, err, "line 3, column 11: ")
+		}
+	}
+}
+
+func TestInputPastTheLimitsIsRefusedUnloaded(t *testing.T) {
+	nested := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
+	dir := plant(t, tree{
+		"large": "", "deep": nested(1 << 20), "deep16": asUTF16(binary.LittleEndian, "\ufeff"+nested(10_001)),
+		"allowed": nested(10_000), "quoted": `"\"` + nested(20_000) + `"`,
+	}) + "/"
+	require.NoError(t, os.Truncate(dir+"large", 1<<30+1))
+	for name, want := range map[string]string{"large": "1 GiB", "deep": "10,000 levels", "deep16": "10,000 levels"} {
+		reads := 0
+		counted := hooked(func(c sim.Call, do func() error) error {
+			if strings.HasPrefix(c.Op, "File.Read") {
+				reads++
+			}
+			return do()
+		})
+		for _, err := range []error{
+			atomicfile.ReadJSON(dir+name, new(json.RawMessage), counted),
+			atomicfile.UpdateJSON(t.Context(), dir+name, 0o644, func(*json.RawMessage) error { return nil }, counted),
+		} {
+			require.ErrorContains(t, err, want)
+			require.NotErrorIs(t, err, atomicfile.ErrCorrupt)
+		}
+		assert.LessOrEqual(t, reads, 2, "one chunk each at most")
+	}
+	require.NoError(t, atomicfile.ReadJSON(dir+"allowed", new(json.RawMessage)))
+	require.NoError(t, atomicfile.ReadJSON(dir+"quoted", new(string)))
+
+	plantIn(t, dir, tree{".large.bak_1798176144873_a.tmp": "[]"})
+	report, err := atomicfile.Recover(t.Context(), dir+"large")
+	require.NoError(t, err)
+	assert.Len(t, report.Kept, 1, "too large is neither sound nor damaged")
+	assert.Empty(t, report.Promoted)
+}
+
+func TestWriteJSON(t *testing.T) {
+	dir := t.TempDir() + "/"
+	require.NoError(t, atomicfile.WriteJSON(dir+"plain", map[string]string{"q": "<a&b>"}, 0o644))
+	require.NoError(t, atomicfile.WriteJSON(dir+"indented", []int{1}, 0o644, atomicfile.WithIndent("\t")))
+	require.Error(t, atomicfile.WriteJSON(dir+"plain", math.NaN(), 0o644))
+	require.Error(t, atomicfile.WriteJSON(dir+"new/f", json.RawMessage("\"\xe9\""), 0o644, atomicfile.WithParents(0o755)))
+	assert.Equal(t, tree{"plain": "{\"q\":\"<a&b>\"}\n", "indented": "[\n\t1\n]\n"}, look(t, dir))
+}
+
+func TestUpdateJSONLosesNothing(t *testing.T) {
+	set := func(v *map[string]any) error {
+		if *v == nil {
+			*v = map[string]any{}
+		}
+		(*v)["z"] = json.Number("1")
+		return nil
+	}
+	const untouched = "\ufeff{ \"z\":1,\r\n\"a\":1.50 }"
+	for before, after := range map[string]string{
+		`{"id":9007199254740993,"q":"a&b"}`:  `{"id":9007199254740993,"q":"a&b","z":1}` + "\n",
+		"{\r\n    \"a\": [\r\n        1e3]}": "{\n    \"a\": [\n        1e3\n    ],\n    \"z\": 1\n}\n",
+		"{\n\t\"a\": null\n}":                "{\n\t\"a\": null,\n\t\"z\": 1\n}\n",
+		untouched:                            untouched,
+	} {
+		dir := plant(t, tree{"f": before})
+		require.NoError(t, atomicfile.UpdateJSON(t.Context(), dir+"/f", 0o644, set))
+		assert.Equal(t, tree{"f": after}, look(t, dir))
+	}
+
+	dir := plant(t, tree{"f": `{"N":1,"extra":2}`})
+	type counter struct{ N float64 }
+	update := func(name string, fn func(*counter) error) error {
+		return atomicfile.UpdateJSON(t.Context(), dir+name, 0o644, fn, atomicfile.WithIndent(" "))
+	}
+	add := func(c *counter) error { c.N++; return nil }
+	refusal := errors.New("no")
+	require.ErrorContains(t, update("/f", add), `"extra"`)
+	require.NoError(t, update("/new", add))
+	require.ErrorIs(t, update("/new", func(c *counter) error { c.N++; return refusal }), refusal)
+	require.Error(t, update("/new", func(c *counter) error { c.N = math.Inf(1); return nil }))
+	assert.Equal(t, tree{"f": `{"N":1,"extra":2}`, "new": "{\n \"N\": 1\n}\n"}, look(t, dir))
+}
