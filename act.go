@@ -23,9 +23,9 @@ func (p *repair) do(s step) (err error) {
 		}
 	}
 	if !p.dry {
-		if err := p.apply(s, result); is(err, fs.ErrExist, fs.ErrNotExist) {
+		if err = p.apply(s, result); is(err, fs.ErrExist, fs.ErrNotExist) {
 			return errChanged
-		} else if err != nil {
+		} else if ignore(err, ErrNotDurable) != nil {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func (p *repair) do(s step) (err error) {
 			p.record(&p.report.Removed, "deleted", result)
 		}
 	}
-	return nil
+	return err
 }
 
 func (p *repair) record(list *[]string, step, name string) {
@@ -83,16 +83,15 @@ func (p *repair) apply(s step, result string) error {
 	return nil
 }
 
-// keptName returns a free name to keep e under. Its digits are e's modification
-// time, so that Inspect and Recover agree on it.
+// keptName returns a free name to keep e under. Its digits come from e's
+// modification time, not from chance, so that Inspect and Recover agree.
 func (p *repair) keptName(e exhibit) (string, error) {
-	for ms := max(e.info.ModTime.UnixMilli(), 0); ; ms++ {
-		name := names.KeptAs(p.t.base, ms)
-		if _, err := p.t.lstat(name); ignore(err, fs.ErrNotExist) != nil {
-			return "", err
-		} else if err != nil && !p.kept[name] {
-			p.kept[name] = true
-			return name, nil
+	p.nextKept = max(p.nextKept, e.info.ModTime.UnixMilli())
+	for {
+		name := names.KeptAs(p.t.base, p.nextKept)
+		p.nextKept++
+		if _, err := p.t.lstat(name); err != nil {
+			return name, ignore(err, fs.ErrNotExist)
 		}
 	}
 }
@@ -126,7 +125,7 @@ func (d dir) moveNew(from, to string) error {
 	if err != nil || !linked {
 		return err
 	} else if err := d.sync(to); err != nil {
-		return err
+		return because(ErrNotDurable, err)
 	}
 	return d.remove(from)
 }

@@ -383,3 +383,27 @@ func TestNoFollowReplacesTheLink(t *testing.T) {
 func appending(s string) func([]byte) ([]byte, error) {
 	return func(old []byte) ([]byte, error) { return append(old, s...), nil }
 }
+
+func TestCommitRefusesAWriteThatHasNotReturned(t *testing.T) {
+	dir := plant(t, tree{"f": oldJSON})
+	f, err := atomicfile.Create(dir+"/f", 0o644)
+	require.NoError(t, err)
+	r, w := io.Pipe()
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = f.ReadFrom(r) })
+	require.NoError(t, second(io.WriteString(w, "half")))
+	require.ErrorIs(t, f.Commit(), fs.ErrInvalid)
+	w.Close()
+	copying.Wait()
+	assert.Equal(t, tree{"f": oldJSON}, look(t, dir))
+}
+
+func TestCommitRefusesALinkThatHasAppeared(t *testing.T) {
+	needSymlinks(t)
+	dir := t.TempDir()
+	f, err := atomicfile.Create(dir+"/f", 0o644)
+	require.NoError(t, err)
+	plantIn(t, dir, tree{"f": "-> g"})
+	require.ErrorIs(t, f.Commit(), atomicfile.ErrNotReplaceable)
+	assert.Equal(t, tree{"f": "-> g"}, look(t, dir))
+}

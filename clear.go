@@ -9,7 +9,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/atomicfile/atomicfile/internal/names"
 )
@@ -37,100 +36,123 @@ func Clear(ctx context.Context, dir string, keep func(name string) bool, opts ..
 		return r.fail(err)
 	}
 	defer d.Close()
-	families, ours, err := r.families(d, keep)
+	families, ours, err := r.families(d)
 	if err != nil {
-		return r.fail(err)
+		return r.fail(ignore(err, fs.ErrNotExist))
 	}
-
-	var retired []string
-	var waits sync.WaitGroup
-	late := make([]error, len(families))
-	for i, f := range families {
-		if ctx.Err() != nil {
-			r.note(d, f.base, ctx.Err())
+	var doomed []*waiter
+	for _, name := range slices.Sorted(maps.Keys(families)) {
+		if keep == nil || !keep(name) {
+			doomed = append(doomed, &waiter{target: &target{dir: d, base: name}})
+		}
+	}
+	r.sweep(d, ours) // first, as that may make room on a full disk
+	if doomed == nil {
+		return errors.Join(append(r.errs, r.fail(d.purge(nil)))...)
+	}
+	for pause := lockPause; ctx.Err() == nil; pause.sleep(ctx) {
+		if doomed = r.clearFree(d, doomed); doomed == nil {
 			break
 		}
-		l, err := f.tryLock()
-		if is(err, ErrLocked) {
-			waits.Go(func() { late[i] = r.failAt(d.join(f.base), f.removeOnceFree()) })
-			continue
-		} else if err == nil {
-			retired, err = f.retireAll(retired, l)
+	}
+	for _, w := range doomed {
+		w.leave()
+		r.note(d, w.base, because(ErrLocked, ctx.Err()))
+	}
+	return errors.Join(r.errs...)
+}
+
+// maxGates bounds the descriptors that a Clear spends on its places in line.
+const maxGates = 32
+
+// clearFree removes those of the doomed whose lock is free, and returns the rest.
+func (r *recovery) clearFree(d dir, doomed []*waiter) (busy []*waiter) {
+	for batch := range slices.Chunk(doomed, batchSize(len(doomed))) {
+		var locks []*lock
+		for _, w := range batch {
+			l, err := w.poll(w.gate != nil)
+			if is(err, ErrLocked) && w.gate == nil && len(busy) < maxGates {
+				l, err = w.poll(true)
+			}
+			if is(err, ErrLocked) {
+				busy = append(busy, w)
+			} else if r.note(d, w.base, err); err == nil {
+				locks = append(locks, l)
+			}
 		}
-		r.note(d, f.base, err)
+		if locks != nil {
+			r.clearLocked(d, locks)
+		}
+	}
+	return busy
+}
+
+// clearLocked removes the families of these locks, and releases them.
+func (r *recovery) clearLocked(d dir, locks []*lock) {
+	// A holder may have made backups since we last looked.
+	families, _, listErr := r.families(d)
+	var retired []string
+	for _, l := range locks {
+		err := listErr
+		if err == nil {
+			retired, err = l.retireFamily(retired, families[l.base])
+		}
+		r.note(d, l.base, err)
+		l.release()
 	}
 	r.errs = append(r.errs, r.fail(d.purge(retired)))
-	r.sweep(d, ours)
-	waits.Wait()
-	return errors.Join(append(r.errs, late...)...)
 }
 
-// A family is a name with the leftovers that belong to it.
-type family struct {
-	*target
-	leftovers []names.Name
-}
-
-// families lists the names to remove, and apart from them our own leftovers.
-func (r *recovery) families(d dir, keep func(string) bool) (doomed []family, ours []leftover, err error) {
-	listed := map[string]leftover{}
+// families lists each name in d with the leftovers that belong to it, and apart
+// from them our own leftovers.
+func (r *recovery) families(d dir) (families map[string][]names.Name, ours []leftover, err error) {
+	listed, long := map[string]leftover{}, map[string]string{}
+	families = map[string][]names.Name{}
 	for e, err := range d.List() {
 		if err != nil {
 			return nil, nil, err
-		} else if l := r.recognise(e); l.Kind.Ours() {
+		}
+		switch l := r.recognise(e); {
+		case l.Kind.Ours():
 			ours = append(ours, l)
-		} else {
+		case l.Kind == names.Ordinary:
+			families[e.Name], long[names.Stem(e.Name)] = nil, e.Name
+			fallthrough
+		default:
 			listed[e.Name] = l
 		}
 	}
-	members := map[string][]names.Name{}
 	for _, l := range listed {
-		if l.Kind == names.Ordinary {
-			members[l.Base] = members[l.Base]
-			continue
+		head := l // a backup of a kept file belongs to the kept file's name
+		for listed[head.Owner].Kind != names.Ordinary {
+			head = listed[head.Owner]
 		}
-		head := l.Name // a backup of a kept file belongs to the kept file's name
-		for owner := listed[head.Owner]; owner.Kind != names.Ordinary; owner = listed[head.Owner] {
-			head = owner.Name
+		if l.Kind != names.Ordinary {
+			owner := cmp.Or(long[head.Owner], head.Owner)
+			families[owner] = append(families[owner], l.Name)
 		}
-		members[head.Owner] = append(members[head.Owner], l.Name)
 	}
 	for name, l := range listed {
 		owner, ok := strings.CutSuffix(name, names.LockDir(""))
-		if _, there := members[owner]; ok && there && l.Type.IsDir() && len(members[name]) == 0 && d.emptyDir(name) {
-			delete(members, name)
-			members[owner] = append(members[owner], l.Name)
+		if _, there := families[owner]; ok && there && l.Type.IsDir() && families[name] == nil && d.emptyDir(name) {
+			delete(families, name)
+			families[owner] = append(families[owner], l.Name)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if keep == nil || !keep(name) {
-			doomed = append(doomed, family{&target{dir: d, base: name}, members[name]})
-		}
-	}
-	return doomed, ours, nil
+	return families, ours, nil
 }
 
-func (f family) removeOnceFree() error {
-	l, err := f.await(false, nil)
-	if err != nil {
-		return err
-	}
-	retired, err := f.retireAll(nil, l)
-	return cmp.Or(err, f.purge(retired))
-}
-
-// retireAll retires the family and releases its lock. Backups go first, oldest
-// first and each durably, so that after a crash Recover cannot put an older
-// content in the place of a newer.
-func (f family) retireAll(retired []string, l *lock) (_ []string, err error) {
-	defer l.release()
+// retireFamily retires t and its leftovers. Backups go first, oldest first and
+// each durably, so that after a crash Recover cannot put an older content in
+// the place of a newer.
+func (t *target) retireFamily(retired []string, leftovers []names.Name) (_ []string, err error) {
 	age := map[string]int64{}
-	for _, n := range f.leftovers {
+	for _, n := range leftovers {
 		age[n.Base] = math.MaxInt64
 		if n.Kind == names.Backup {
 			age[n.Base] = n.Time
 		} else if n.Kind == names.OtherBackup {
-			info, err := f.lstat(n.Base)
+			info, err := t.lstat(n.Base)
 			if ignore(err, fs.ErrNotExist) != nil {
 				return retired, err
 			}
@@ -138,21 +160,12 @@ func (f family) retireAll(retired []string, l *lock) (_ []string, err error) {
 		}
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(age), func(a, b string) int { return cmp.Compare(age[a], age[b]) }) {
-		if retired, err = f.retire(retired, name); err == nil {
-			err = f.sync(name)
+		if retired, err = t.retire(retired, name); err == nil {
+			err = t.sync(name)
 		}
 		if err != nil {
 			return retired, err
 		}
 	}
-	return f.retire(retired, f.base)
-}
-
-func (d dir) emptyDir(name string) bool {
-	sub, err := d.OpenDir(name)
-	if err != nil {
-		return false
-	}
-	defer sub.Close()
-	return empty(sub)
+	return t.retire(retired, t.base)
 }

@@ -77,6 +77,15 @@ func decide(s scene) (steps []step) {
 		best, found = newestSound(spares, func(b exhibit) int64 { return b.info.ModTime.UnixNano() })
 	}
 
+	// A save over a damaged target would make its backup look superseded. One
+	// could come before we are done, if we are killed or the locks are held.
+	if found && target.condition == damaged && best.Kind == names.Backup && !s.unfinished(best) {
+		marker := exhibit{Name: names.Name{Base: names.Marker(target.Base, best.Time), Time: best.Time}}
+		s.temps = append(slices.Clone(s.temps), marker)
+		do(mark, marker)
+		do(syncDir, target)
+	}
+
 	switch {
 	case s.busy:
 		if found && target.condition == missing {
@@ -90,14 +99,6 @@ func decide(s scene) (steps []step) {
 	case lost && found:
 		do(syncFile, best)
 		if target.condition == damaged {
-			// If we die next, a save could start the target afresh, and the
-			// backup must not then look superseded.
-			if best.Kind == names.Backup && !s.unfinished(best) {
-				marker := exhibit{Name: names.Name{Base: names.Marker(target.Base, best.Time), Time: best.Time}}
-				s.temps = append(slices.Clone(s.temps), marker)
-				do(mark, marker)
-				do(syncDir, target)
-			}
 			do(setAside, target)
 			do(syncDir, target)
 		}

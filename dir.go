@@ -63,6 +63,16 @@ func empty(d disk.Dir) bool {
 	return true
 }
 
+// emptyDir reports whether an entry is an empty directory.
+func (d dir) emptyDir(name string) bool {
+	sub, err := d.OpenDir(name)
+	if err != nil {
+		return false
+	}
+	defer sub.Close()
+	return empty(sub)
+}
+
 // join returns the path of an entry.
 func (d dir) join(name string) string { return tidy(d.path + name) }
 
@@ -127,7 +137,7 @@ func (d dir) leadsTo(name string, f disk.File) error {
 	}
 	named, err := d.Lstat(name)
 	switch {
-	case d.transient(err), err == nil && named.ID != held.ID: // Windows denies access to a deleted file
+	case d.transient(err), err == nil && named.ID.Inode != held.ID.Inode: // Windows denies access to a deleted file
 		return fs.ErrNotExist
 	case err == nil && !held.Mode.IsRegular():
 		return invalid(name + " is not a regular file")

@@ -16,8 +16,9 @@ var (
 	// it is a directory, a device or a mount point, say. Nothing has changed.
 	ErrNotReplaceable = errors.New("cannot be replaced atomically")
 
-	// ErrLocked means that someone else holds the lock.
-	ErrLocked = errors.New("locked by another holder")
+	// ErrLocked means that someone else holds the lock, or that the context
+	// ended before it could be taken.
+	ErrLocked = errors.New("lock not available")
 
 	// ErrCorrupt means that a file is not exactly one JSON value.
 	ErrCorrupt = errors.New("invalid JSON")

@@ -237,6 +237,17 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 		})))
 		assert.Equal(t, tree{"f": newJSON}, look(t, dir))
 	})
+	t.Run("where all files have one id, a failed rename still fails", func(t *testing.T) {
+		d := sim.From(tree{"f": oldJSON})
+		require.ErrorIs(t, write("f")("", atomicfile.On(sim.Intercept(d, func(c sim.Call, do func() error) error {
+			if c.Op == "Dir.Rename" {
+				return syscall.EIO
+			} else if c.Op == "File.Stat" || c.Op == "Dir.Lstat" {
+				return nil // with the zero Info
+			}
+			return do()
+		}))), syscall.EIO)
+	})
 	t.Run("a rename across mounts says what to do", func(t *testing.T) {
 		dir := plant(t, tree{"f": oldJSON}) + "/"
 		err := write("f")(dir, hooked(failing(syscall.EXDEV, "Dir.Rename")))

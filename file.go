@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -11,14 +12,16 @@ import (
 
 // A File is the next content of a file, which nobody sees until it is
 // committed. Its first error is sticky: later writes return it, and so does
-// Commit. As with an [os.File], its methods may be called concurrently.
+// Commit. Its methods may be called concurrently, but Commit fails if a write
+// has not returned.
 type File struct {
 	*call
 	file disk.File
 
-	mu  sync.Mutex
-	p   *pending // nil once committed or closed
-	err error
+	mu     sync.Mutex
+	p      *pending // nil once committed or closed
+	err    error
+	active int // calls that have not returned
 }
 
 // Create starts to replace the named file, as [WriteFile] would, for content
@@ -67,31 +70,39 @@ func (f *File) ReadFrom(r io.Reader) (int64, error) {
 
 // attempt does some I/O on a File that has not failed, and notes its failure.
 func attempt[N int | int64](f *File, do func() (N, error)) (N, error) {
-	if err := f.note(nil); err != nil {
+	if err := f.enter(); err != nil {
 		return 0, err
 	}
 	n, err := do()
-	if err != nil {
-		return n, f.note(err)
-	}
-	return n, nil
+	return n, f.leave(err)
 }
 
-// note keeps err if it is the first, and returns the first.
-func (f *File) note(err error) error {
+func (f *File) enter() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.err == nil {
-		f.err = f.fail(err)
+		f.active++
 	}
 	return f.err
 }
 
-// end takes the write from f, and returns the error that f had until now.
+func (f *File) leave(err error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.active--
+	err = f.fail(err)
+	f.err = cmp.Or(f.err, err)
+	return err
+}
+
+// end takes the write from f, and returns any reason not to commit it.
 func (f *File) end() (*pending, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	p, err := f.p, f.err
+	if err == nil && f.active > 0 {
+		err = f.fail(invalid("a write has not returned"))
+	}
 	f.p, f.err = nil, f.fail(fs.ErrClosed)
 	return p, err
 }

@@ -53,11 +53,16 @@ func ReadJSON(name string, v any, opts ...Option) error {
 //
 // So that a round trip loses nothing, numbers in an interface value are
 // [json.Number], a member that T has no place for is an error that names it,
-// and the file keeps its indentation. A rewrite can still change the order and
-// the case of members, white space, line ends, the encoding and the spelling
-// of strings. It adds the members that T has and the file lacked, and drops
-// empty ones tagged omitempty, all but the last of a repeated one, elements
-// beyond an array's length, and digits beyond a float's precision.
+// and the file keeps its indentation. A rewrite can still
+//
+//   - change the order and case of members, white space, line ends, the
+//     encoding, and the spelling of strings and numbers;
+//   - add the members that T has and the file lacked, and turn null into the
+//     zero of a field that cannot be nil;
+//   - turn half a surrogate pair, such as \ud83d, into U+FFFD;
+//   - drop empty members tagged omitempty, all but the last of a repeated one,
+//     elements beyond an array's length, digits beyond a float's precision, and
+//     whatever a type's own UnmarshalJSON drops.
 func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn func(*T) error, opts ...Option) error {
 	c := newCall(ctx, "update", name, opts)
 	if fn == nil {
@@ -113,11 +118,12 @@ func encode(v any, indent string) ([]byte, error) {
 // describe makes an error in decoding text one that a person can act on.
 func describe(err error, text []byte) error {
 	var mismatch *json.UnmarshalTypeError
-	switch {
-	case errors.As(err, new(*jsontext.Error)):
+	if errors.As(err, new(*jsontext.Error)) {
 		return because(ErrCorrupt, err)
-	case errors.As(err, &mismatch):
-		return fmt.Errorf("%v: %w", jsontext.ValueAt(text, mismatch.Offset), err)
+	} else if errors.As(err, &mismatch) {
+		if position, ok := jsontext.Mismatch(text, mismatch); ok {
+			return fmt.Errorf("%v: %w", position, err)
+		}
 	}
 	return err
 }

@@ -173,3 +173,13 @@ func TestUpdateJSONLosesNothing(t *testing.T) {
 	require.Error(t, update("/new", func(c *counter) error { c.N = math.Inf(1); return nil }))
 	assert.Equal(t, tree{"f": `{"N":1,"extra":2}`, "new": "{\n \"N\": 1\n}\n"}, look(t, dir))
 }
+
+type selfDecoding struct{ N int }
+
+func (s *selfDecoding) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &s.N) }
+
+func TestWrongTypeIsNeverGivenAWrongPosition(t *testing.T) {
+	err := atomicfile.ReadJSON(plant(t, tree{"f": "[\n1,\n2,\n\"three\"]"})+"/f", new([]selfDecoding))
+	require.ErrorAs(t, err, new(*json.UnmarshalTypeError))
+	assert.NotRegexp(t, "line [123]", err.Error())
+}

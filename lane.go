@@ -2,22 +2,21 @@ package atomicfile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
-	"math"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 )
 
+// Waits for locks must neither take all the workers nor all be cut short, as a
+// waiter that gives way loses its place. So up to maxParked see theirs through,
+// and the rest give way, after patience, to lanes that need a worker.
 const (
 	maxWorkers = 32
-	// patience is how long a worker waits for a lock while other lanes wait
-	// for a worker.
-	patience = 50 * time.Millisecond
+	maxParked  = maxWorkers / 2
+	patience   = 50 * time.Millisecond
 )
 
 // A lane is a Queue's requests for one file. One worker at a time serves it.
@@ -26,39 +25,8 @@ type lane struct {
 	key     string
 	pending []*request // not started
 	running []*request
-	last    *request // the newest that is not finished
-	waiting bool     // for the lock
-}
-
-type request struct {
-	name, path string // as given, and made absolute
-	perm       fs.FileMode
-	data       []byte
-	fn         func(old []byte) ([]byte, error)
-
-	err      error
-	byFunc   bool // err is fn's own, and names no file
-	result   chan error
-	finished bool
-	done     chan struct{} // made on demand, and closed when finished
-}
-
-func (r *request) writes() bool  { return r.err == nil && r.fn == nil }
-func (r *request) updates() bool { return r.fn != nil && r.err == nil }
-
-func (r *request) watched() *request {
-	if r.done == nil {
-		r.done = make(chan struct{})
-	}
-	return r
-}
-
-func (r *request) finish(err error) {
-	r.finished = true
-	r.result <- err
-	if r.done != nil {
-		close(r.done)
-	}
+	waiting bool // for the lock
+	parked  bool
 }
 
 // shares reports whether next can share a replacement with the request before
@@ -67,11 +35,153 @@ func (q *Queue) shares(r, next *request) bool {
 	return r.path == next.path && (r.perm&0o200 != 0 || q.exactPerm)
 }
 
+// front returns the pending requests that can share the next replacement, up
+// to the first for which stop is true.
+func (q *Queue) front(l *lane, stop func(*request) bool) []*request {
+	n := 0
+	for n < len(l.pending) && !stop(l.pending[n]) && (n == 0 || q.shares(l.pending[n-1], l.pending[n])) {
+		n++
+	}
+	return l.pending[:n]
+}
+
+func never(*request) bool { return false }
+
 // work serves lanes, each in its turn, until none is left.
 func (q *Queue) work(l *lane) {
 	for l != nil {
 		q.serve(l)
 		l = q.next(l)
+	}
+}
+
+// serve makes one replacement for the requests at the front of l.
+func (q *Queue) serve(l *lane) {
+	q.mu.Lock()
+	if len(l.pending) == 0 || !l.pending[0].viable() {
+		q.mu.Unlock()
+		q.start(l, (*request).viable)
+		return
+	}
+	c := q.callFor(l.pending[0].path)
+	firstUpdate := slices.IndexFunc(q.front(l, never), (*request).updates)
+	l.waiting = firstUpdate == 0
+	q.mu.Unlock()
+
+	t, err := c.locateFile()
+	if err == nil {
+		defer t.Close()
+		err = t.replaceable()
+	}
+	if err != nil {
+		q.failAll(q.start(l, never), err)
+		return
+	}
+
+	var held *lock
+	if firstUpdate == 0 {
+		began, w := time.Now(), waiter{target: t}
+		held, err = w.wait(func() bool { return time.Since(began) < patience || q.mayPersist(l) })
+		if is(err, ErrLocked) && q.ctx.Err() == nil {
+			return // for now
+		}
+	} else if firstUpdate > 0 {
+		held, _ = t.tryLock() // the writes before it need not wait
+	}
+	defer held.release()
+
+	// Requests start as late as they can, so that more of them share.
+	runtime.Gosched()
+	stop := never
+	if held == nil && err == nil {
+		stop = (*request).updates
+	}
+	q.store(t, q.start(l, stop), t.explainCreate(err))
+}
+
+// mayPersist reports whether l may go on waiting for its lock.
+func (q *Queue) mayPersist(l *lane) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !l.parked && q.parked < maxParked {
+		l.parked = true
+		q.parked++
+	}
+	l.waiting = l.parked || len(q.ready) == 0 || q.ctx.Err() != nil
+	return l.waiting
+}
+
+// start starts the front of l, unless Close has given up.
+func (q *Queue) start(l *lane, stop func(*request) bool) []*request {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ctx.Err() != nil {
+		q.drop(l)
+	}
+	front := q.front(l, stop)
+	l.running, l.pending, l.waiting = slices.Clone(front), l.pending[len(front):], false
+	clear(front)
+	return l.running
+}
+
+// drop fails l's pending requests, for Close, which reports their file.
+func (q *Queue) drop(l *lane) {
+	for _, r := range l.pending {
+		err := context.Cause(q.ctx)
+		if l.waiting && r.updates() {
+			err = because(ErrLocked, err)
+		}
+		r.err, r.abandoned = q.callFor(r.name).fail(err), true
+		r.finish()
+	}
+	l.pending = nil
+}
+
+// store runs the requests on the content in memory, and writes what is left.
+func (q *Queue) store(t *target, requests []*request, lockErr error) {
+	var last *request // to succeed: its data is the content
+	var perm fs.FileMode
+	written := false
+	for _, r := range requests {
+		if r.updates() {
+			old, err := []byte(nil), cmp.Or(context.Cause(q.ctx), lockErr)
+			if err == nil && last != nil {
+				old = bytes.Clone(last.data)
+			} else if err == nil {
+				old, err = t.current(nil)
+			}
+			if r.err = q.callFor(r.name).fail(err); err == nil {
+				r.run(old)
+			}
+		}
+		if !r.viable() {
+			continue
+		}
+		if last == nil || q.exactPerm { // the first would have created the file
+			perm = r.perm
+		}
+		if last != nil {
+			last.data = nil
+		}
+		last, written = r, written || r.writes()
+	}
+	if last == nil {
+		return
+	}
+	t.ifChanged = t.ifChanged || !written
+	err := t.stat()
+	if err == nil {
+		err = t.replace(last.data, perm)
+	}
+	q.failAll(requests, err)
+}
+
+// failAll gives err, if it is not nil, to those that have not failed already.
+func (q *Queue) failAll(requests []*request, err error) {
+	for _, r := range requests {
+		if err != nil && r.viable() {
+			r.err = q.callFor(r.name).fail(err)
+		}
 	}
 }
 
@@ -82,14 +192,17 @@ func (q *Queue) next(l *lane) *lane {
 	for _, r := range l.running {
 		if r.writes() {
 			delete(q.lost, r.path)
-		} else if _, known := q.lost[r.path]; r.err != nil && !known {
+		} else if !r.viable() && q.lost[r.path] == nil {
 			if q.lost[r.path] = r.err; r.byFunc {
 				q.lost[r.path] = q.callFor(r.name).fail(r.err)
 			}
 		}
-		r.finish(r.err)
+		r.finish()
 	}
-	if l.running = nil; len(l.pending) > 0 {
+	if l.parked {
+		q.parked--
+	}
+	if l.running, l.parked = nil, false; len(l.pending) > 0 {
 		q.ready = append(q.ready, l)
 	} else {
 		delete(q.lanes, l.key)
@@ -101,166 +214,4 @@ func (q *Queue) next(l *lane) *lane {
 	l = q.ready[0]
 	q.ready[0], q.ready = nil, q.ready[1:]
 	return l
-}
-
-// drop fails l's pending requests, for Close, which has reported their file.
-func (q *Queue) drop(l *lane, lockErr error) {
-	for _, r := range l.pending {
-		err := context.Cause(q.ctx)
-		if r.updates() && lockErr != nil {
-			err = because(ErrLocked, err)
-		}
-		r.finish(q.callFor(r.name).fail(err))
-	}
-	if l.pending, l.last = nil, nil; len(l.running) > 0 {
-		l.last = l.running[len(l.running)-1]
-	}
-}
-
-// front returns the pending requests that can share the next replacement.
-func (q *Queue) front(l *lane) []*request {
-	n := min(1, len(l.pending))
-	for n < len(l.pending) && q.shares(l.pending[n-1], l.pending[n]) {
-		n++
-	}
-	return l.pending[:n]
-}
-
-// serve makes one replacement for the requests at the front of l.
-func (q *Queue) serve(l *lane) {
-	q.mu.Lock()
-	front := q.front(l)
-	firstUpdate := slices.IndexFunc(front, (*request).updates)
-	doomed := len(front) == 0 || front[0].err != nil
-	l.waiting = firstUpdate == 0
-	q.mu.Unlock()
-	if doomed {
-		q.start(l, 1, nil)
-		return
-	}
-
-	t, err := q.callFor(front[0].path).locateFile()
-	if err == nil {
-		defer t.Close()
-		err = t.replaceable()
-	}
-	if err != nil {
-		q.failAll(q.start(l, len(front), nil), err)
-		return
-	}
-
-	var held *lock
-	if firstUpdate == 0 {
-		began := time.Now()
-		held, err = t.await(false, func() bool { return time.Since(began) > patience && q.yields(l) })
-		if is(err, ErrLocked) && !is(err, context.Canceled) {
-			return // for now
-		}
-	} else if firstUpdate > 0 {
-		held, _ = t.tryLock() // the writes before it need not wait
-	}
-	defer held.release()
-
-	// Requests start as late as they can, so that more of them share.
-	runtime.Gosched()
-	n := untilUpdate
-	if held != nil || err != nil {
-		n = math.MaxInt
-	}
-	q.store(t, q.start(l, n, err), err)
-}
-
-// yields ends l's wait for a lock, if other lanes need its worker.
-func (q *Queue) yields(l *lane) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l.waiting = len(q.ready) == 0 || q.ctx.Err() != nil
-	return !l.waiting
-}
-
-const untilUpdate = -1
-
-// start starts up to n of the requests at the front of l.
-func (q *Queue) start(l *lane, n int, lockErr error) []*request {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if l.waiting = false; q.ctx.Err() != nil {
-		q.drop(l, lockErr)
-	}
-	front := q.front(l)
-	if n == untilUpdate {
-		n = slices.IndexFunc(front, (*request).updates)
-	}
-	if n < 0 || n > len(front) {
-		n = len(front)
-	}
-	l.running, l.pending = front[:n], slices.Clone(l.pending[n:])
-	return l.running
-}
-
-func (q *Queue) failAll(requests []*request, err error) {
-	for _, r := range requests {
-		if r.err == nil {
-			r.err = q.callFor(r.name).fail(err)
-		}
-	}
-}
-
-// store runs the requests on the content in memory, and writes what is left.
-func (q *Queue) store(t *target, requests []*request, lockErr error) {
-	var data []byte
-	var perm fs.FileMode
-	var known, changed, written bool
-	for _, r := range requests {
-		if r.updates() {
-			err := lockErr
-			if err == nil && !known {
-				data, err = t.current(nil)
-				known = err == nil
-			}
-			if r.err = q.callFor(r.name).fail(err); err == nil {
-				r.run(bytes.Clone(data))
-			}
-		}
-		if r.err != nil {
-			continue
-		}
-		if !changed || q.exactPerm { // the first would have created the file
-			perm = r.perm
-		}
-		data, r.data = r.data, nil
-		known, changed, written = true, true, written || r.writes()
-	}
-	if !changed {
-		return
-	}
-	t.ifChanged = t.ifChanged || !written
-	err := t.stat()
-	if err == nil {
-		err = t.replace(data, perm)
-	}
-	q.failAll(requests, err)
-}
-
-// run calls r.fn on a goroutine of its own, which it can neither crash nor,
-// by [runtime.Goexit], take the lane down with.
-func (r *request) run(old []byte) {
-	done := make(chan struct{})
-	r.err = errors.New("the function did not return")
-	go func() {
-		defer close(done)
-		defer func() {
-			if v := recover(); v != nil {
-				cause, ok := v.(error)
-				if !ok {
-					cause = fmt.Errorf("%v", v)
-				}
-				r.err = fmt.Errorf("the function panicked: %w\n%s", cause, debug.Stack())
-			}
-		}()
-		data, err := r.fn(old)
-		r.data, r.err = append([]byte{}, data...), err
-	}()
-	<-done
-	r.byFunc = r.err != nil
 }

@@ -24,16 +24,17 @@ import (
 // The unlock function always releases the lock, and may be called twice. It
 // also removes the lock file; one that stays behind harms no one.
 func Lock(ctx context.Context, name string, opts ...Option) (unlock func() error, err error) {
-	return newCall(ctx, "lock", name, opts).lock(func(t *target) (*lock, error) { return t.await(false, nil) })
+	return newCall(ctx, "lock", name, opts).lock(func(t *target) (*lock, error) { return t.await(false) })
 }
 
 // RLock is [Lock] for a lock that any number of RLock holders share. It waits
 // behind a waiting Lock, so a holder must not take it a second time.
 func RLock(ctx context.Context, name string, opts ...Option) (unlock func() error, err error) {
-	return newCall(ctx, "lock", name, opts).lock(func(t *target) (*lock, error) { return t.await(true, nil) })
+	return newCall(ctx, "lock", name, opts).lock(func(t *target) (*lock, error) { return t.await(true) })
 }
 
-// TryLock is [Lock] that fails with [ErrLocked] where Lock would wait.
+// TryLock is [Lock] that does not wait: if the lock is held, it fails with
+// [ErrLocked].
 func TryLock(name string, opts ...Option) (unlock func() error, err error) {
 	return newCall(context.Background(), "lock", name, opts).lock((*target).tryLock)
 }
@@ -57,38 +58,63 @@ func (c *call) lock(take func(*target) (*lock, error)) (func() error, error) {
 
 func (t *target) tryLock() (*lock, error) { return t.take(names.LockFile(t.base), false, true) }
 
-// await waits for t's lock until the context ends or giveUp, if any, says so.
+// await waits for t's lock until the context ends.
+func (t *target) await(shared bool) (*lock, error) {
+	w := waiter{target: t, shared: shared}
+	return w.wait(func() bool { return true })
+}
+
+// A waiter polls for a lock, because the kernel's wait cannot be cancelled.
 //
-// The kernel's wait cannot be cancelled, so this one polls. To make that fair,
-// whoever has to wait takes the gate, a second lock that all must pass. Those
-// behind it cannot come in, so the holders drain away.
-func (t *target) await(shared bool, giveUp func() bool) (*lock, error) {
-	var gate *lock
-	defer func() { gate.release() }()
-	eager := backoff{200 * time.Microsecond, 20 * time.Millisecond}
-	pause := eager
-	for waiting := false; t.ctx.Err() == nil; waiting = true {
-		var err error
-		if gate == nil {
-			if gate, err = t.take(names.GateFile(t.base), false, waiting); err == nil {
-				pause = eager
-			}
-		}
-		// A gate that is missing or out of order stops no one.
-		if !is(err, ErrLocked) {
-			l, err := t.take(names.LockFile(t.base), shared, true)
-			if !is(err, ErrLocked) && (!t.transient(err) || t.ctx.Err() == nil) {
-				return l, err
-			}
-		}
-		if giveUp != nil && giveUp() {
-			return nil, ErrLocked
+// To make that fair, whoever has to wait takes the gate, a second lock that all
+// must pass. Those behind it cannot come in, so the holders drain away.
+type waiter struct {
+	*target
+	shared bool
+	gate   *lock
+}
+
+var lockPause = backoff{200 * time.Microsecond, 20 * time.Millisecond}
+
+// wait polls for as long as the context lasts and persist says so.
+func (w *waiter) wait(persist func() bool) (*lock, error) {
+	defer w.leave()
+	pause := lockPause
+	for waiting := false; w.ctx.Err() == nil; waiting = true {
+		behind := w.gate == nil
+		if l, err := w.poll(waiting); !is(err, ErrLocked) || !persist() {
+			return l, err
 		} else if !waiting {
-			t.log("waiting", names.LockFile(t.base))
+			w.log("waiting", names.LockFile(w.base))
+		} else if behind && w.gate != nil {
+			pause = lockPause // we are next
 		}
-		pause.sleep(t.ctx)
+		pause.sleep(w.ctx)
 	}
-	return nil, because(ErrLocked, t.ctx.Err())
+	return nil, because(ErrLocked, w.ctx.Err())
+}
+
+// poll tries once. If it is to line up, it creates the gate if there is none.
+func (w *waiter) poll(lineUp bool) (l *lock, err error) {
+	if w.gate == nil {
+		// A gate that is missing or out of order stops no one.
+		if w.gate, err = w.take(names.GateFile(w.base), false, lineUp); is(err, ErrLocked) {
+			return nil, err
+		}
+	}
+	l, err = w.take(names.LockFile(w.base), w.shared, true)
+	if w.transient(err) && w.ctx.Err() != nil {
+		err = because(ErrLocked, w.ctx.Err())
+	}
+	if !lineUp || !is(err, ErrLocked) {
+		w.leave()
+	}
+	return l, err
+}
+
+func (w *waiter) leave() {
+	w.gate.release()
+	w.gate = nil
 }
 
 // take locks the lock or gate file of this name without waiting.

@@ -33,13 +33,11 @@ func (p *repair) takeLockDir() error {
 		return ErrLocked
 	}
 	if info, err := d.lstat(name); err == nil {
-		if !info.Mode.IsDir() || time.Since(info.ModTime) < abandonedAfter {
+		if !info.Mode.IsDir() || time.Since(info.ModTime) < abandonedAfter || !d.emptyDir(name) {
 			return busy()
 		}
 		if !p.dry {
-			if err := d.remove(name); is(err, fs.ErrExist) { // it is not empty, so not a lock to break
-				return busy()
-			} else if err != nil {
+			if err := d.remove(name); err != nil {
 				return err
 			}
 		}

@@ -68,7 +68,7 @@ func (d dir) unlinkLockFile(name string, f disk.File) error {
 		return err
 	}
 	if disk.DeletesLate { // then the name would be unusable until the last close
-		retired := names.NewRetired(name)
+		retired := names.NewRetired(names.Parser{}.Parse(name).Owner)
 		if err := d.Rename(name, retired); err != nil {
 			return err
 		}

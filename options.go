@@ -64,8 +64,7 @@ func IfChanged() Option { return func(o *options) { o.ifChanged = true } }
 func ExactPerm() Option { return func(o *options) { o.exactPerm = true } }
 
 // NoFollow makes the writers replace a symbolic link itself, not the file that
-// it names. With it, the lock functions guard the link itself, and [Recover]
-// and [Inspect] do not look at the file that a link names.
+// it names, and the lock functions guard the link itself.
 func NoFollow() Option { return func(o *options) { o.noFollow = true } }
 
 // NoDirSync makes the writers and [Symlink] skip the directory sync. After a

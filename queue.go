@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -36,6 +35,7 @@ type Queue struct {
 	lanes   map[string]*lane // those with unfinished requests
 	ready   []*lane          // those waiting for a worker
 	workers int
+	parked  int              // workers that will wait for their lock however long it takes
 	lost    map[string]error // by path, the losses not yet reported
 	closed  bool
 }
@@ -88,7 +88,7 @@ func (q *Queue) add(r *request, err error) <-chan error {
 		return r.result
 	}
 	// Spellings that may be one file share a lane, and so an order.
-	key := strings.ToLower(filepath.Clean(r.path))
+	key := foldName(filepath.Clean(r.path))
 	l := q.lanes[key]
 	if l == nil {
 		l = &lane{key: key}
@@ -103,7 +103,7 @@ func (q *Queue) add(r *request, err error) <-chan error {
 	if n := len(l.pending); n > 0 && r.writes() && l.pending[n-1].writes() && q.shares(l.pending[n-1], r) {
 		l.pending[n-1].data = nil // no one will ever see it
 	}
-	l.pending, l.last = append(l.pending, r), r
+	l.pending = append(l.pending, r)
 	return r.result
 }
 
@@ -141,7 +141,7 @@ func (q *Queue) Close(ctx context.Context) error {
 	q.mu.Unlock()
 	unsaved := q.wait(ctx)
 	errs := append(q.losses(), unsaved...)
-	if unsaved != nil {
+	if unsaved != nil && ctx.Err() != nil {
 		q.giveUp(because(fs.ErrClosed, ctx.Err()))
 	}
 	return errors.Join(errs...)
@@ -150,12 +150,15 @@ func (q *Queue) Close(ctx context.Context) error {
 // wait waits for the requests so far, and returns an error for each file whose
 // requests outlast ctx.
 func (q *Queue) wait(ctx context.Context) (unsaved []error) {
-	var last []*request
+	last := map[string]*request{}
 	q.mu.Lock()
-	for _, key := range slices.Sorted(maps.Keys(q.lanes)) {
-		if r := q.lanes[key].last; r != nil {
-			last = append(last, r.watched())
+	for _, l := range q.lanes {
+		for _, r := range slices.Concat(l.running, l.pending) {
+			last[r.path] = r
 		}
+	}
+	for _, r := range last {
+		r.watch()
 	}
 	q.mu.Unlock()
 	for _, r := range last {
@@ -166,9 +169,11 @@ func (q *Queue) wait(ctx context.Context) (unsaved []error) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, r := range last {
-		if !r.finished {
+	for _, path := range slices.Sorted(maps.Keys(last)) {
+		if r := last[path]; !r.finished {
 			unsaved = append(unsaved, q.callFor(r.name).fail(fmt.Errorf("not saved yet: %w", ctx.Err())))
+		} else if r.abandoned {
+			unsaved = append(unsaved, r.err)
 		}
 	}
 	return unsaved
@@ -187,18 +192,18 @@ func (q *Queue) losses() (errs []error) {
 // giveUp fails the requests that have not started. Those behind a wait for a
 // lock are left to their worker, which first has a gate to release.
 func (q *Queue) giveUp(cause error) {
-	var waiting []*request
+	var waits []<-chan struct{}
 	q.mu.Lock()
 	q.abandon(cause)
 	for _, l := range q.lanes {
-		if l.waiting && l.last != nil {
-			waiting = append(waiting, l.last.watched())
+		if l.waiting && len(l.pending) > 0 {
+			waits = append(waits, l.pending[len(l.pending)-1].watch())
 		} else {
-			q.drop(l, nil)
+			q.drop(l)
 		}
 	}
 	q.mu.Unlock()
-	for _, r := range waiting {
-		<-r.done
+	for _, done := range waits {
+		<-done
 	}
 }

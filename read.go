@@ -42,28 +42,29 @@ func (c *call) openFile() (disk.File, error) {
 		return nil, err
 	}
 	// Look first, because merely opening a device can have an effect.
-	if info, err := c.fs.Lstat(c.name); err == nil && info.Mode&fs.ModeSymlink != 0 {
-		if err := c.vetLinks(); err != nil {
-			return nil, err
-		}
-	} else if err == nil {
-		if _, err := regular(info, nil); err != nil {
-			return nil, err
-		}
+	info, err := c.fs.Lstat(c.name)
+	if err == nil && info.Mode&fs.ModeSymlink != 0 {
+		info, err = c.peek()
 	}
-	return retried(c, c.name, c.fs.Open)
+	if is(err, planted{}) {
+		return nil, err
+	} else if _, refusal := regular(info, nil); err == nil && refusal != nil {
+		return nil, refusal
+	}
+	return retried(c, c.name, c.fs.Open) // which will meet any other error itself
 }
 
-// vetLinks refuses a name that the kernel is about to resolve, if it leads
-// through a planted link. Other errors are left for the kernel to find.
-func (c *call) vetLinks() error {
+// peek describes what c.name leads to, unless that is through a planted link.
+func (c *call) peek() (disk.Info, error) {
 	t, err := c.locate(true, false, c.openDir)
-	if err == nil {
-		t.Close()
-	} else if is(err, planted{}) {
-		return err
+	if err != nil {
+		return disk.Info{}, err
 	}
-	return nil
+	defer t.Close()
+	if !t.exists {
+		return disk.Info{}, fs.ErrNotExist
+	}
+	return t.info, nil
 }
 
 func regular(info disk.Info, err error) (disk.Info, error) {

@@ -1,13 +1,11 @@
 package atomicfile
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
@@ -75,7 +73,7 @@ func (c *call) recover(dry bool) (Report, error) {
 	r.dry = dry
 	if d, err := r.openTop(); err == nil {
 		r.walk(d)
-	} else if r.absent(err) || is(err, syscall.ENOTDIR, errNotDirectory) {
+	} else if r.absent(err) || is(err, disk.ErrNotDir) {
 		r.single(false)
 	} else {
 		return Report{}, c.fail(err)
@@ -86,7 +84,9 @@ func (c *call) recover(dry bool) (Report, error) {
 
 // openTop opens c.name as a directory.
 func (c *call) openTop() (dir, error) {
-	if err := cmp.Or(c.check(), c.vetLinks()); err != nil {
+	if err := c.check(); err != nil {
+		return dir{}, err
+	} else if _, err := c.peek(); is(err, planted{}) {
 		return dir{}, err
 	}
 	return c.openDir(asDir(c.name))
@@ -119,7 +119,7 @@ func (r *recovery) walk(d dir) {
 	var found []leftover
 	for e, err := range d.List() {
 		if err != nil {
-			r.note(d, ".", err)
+			r.note(d, ".", ignore(err, fs.ErrNotExist)) // it was removed as we looked
 			return
 		}
 		if l := r.recognise(e); l.Kind != names.Ordinary {
@@ -131,7 +131,7 @@ func (r *recovery) walk(d dir) {
 		} else if sub, err := retried(r.call, e.Name, d.OpenDir); err == nil {
 			r.walk(dir{sub, r.call, asDir(d.path + e.Name)})
 		} else {
-			r.note(d, e.Name, ignore(err, fs.ErrNotExist, syscall.ENOTDIR))
+			r.note(d, e.Name, ignore(err, fs.ErrNotExist, disk.ErrNotDir))
 		}
 	}
 	r.sweep(d, found)
@@ -148,18 +148,19 @@ func (r *recovery) single(follow bool) {
 	}
 	defer t.Close()
 	var found []leftover
+	base, stem := foldName(t.base), foldName(names.Stem(t.base))
 	for e, err := range t.List() {
 		if err != nil {
-			r.note(t.dir, t.base, err)
+			r.note(t.dir, t.base, ignore(err, fs.ErrNotExist))
 			return
 		}
-		if l := r.recognise(e); l.Owner == t.base || l.Kind.Ours() && l.Owner == names.Stem(t.base) {
+		if l := r.recognise(e); foldName(l.Owner) == base || l.Kind.Ours() && foldName(l.Owner) == stem {
 			found = append(found, l)
 		}
 	}
 	r.sweep(t.dir, found)
 	r.repairAll(t.dir, found)
-	if t.isLink() && !follow && !r.noFollow {
+	if t.isLink() && !follow {
 		r.single(true)
 	}
 }
@@ -176,8 +177,12 @@ func (r *recovery) sweep(d dir, found []leftover) {
 			continue
 		}
 		err := syncErr
-		if err == nil || l.Kind != names.Retired {
-			err = r.removeDead(d, l)
+		if l.Kind == names.Lock {
+			err = r.removeLock(d, l.Base)
+		} else if l.Kind != names.Retired {
+			err = r.removeTemp(d, l)
+		} else if err == nil && !r.dry {
+			err = d.removeAll(l.Base)
 		}
 		switch {
 		case err == nil:
@@ -190,28 +195,41 @@ func (r *recovery) sweep(d dir, found []leftover) {
 	}
 }
 
-// removeDead removes a leftover, or fails with [ErrLocked] if it may be in use.
-func (r *recovery) removeDead(d dir, l leftover) error {
+// cannotTell reports whether seizing failed for a reason that says nothing of
+// whether the file has a holder.
+func (c *call) cannotTell(err error) bool {
+	return is(err, fs.ErrPermission, errors.ErrUnsupported) || c.transient(err)
+}
+
+// removeLock removes a lock or gate file, or fails with [ErrLocked].
+func (r *recovery) removeLock(d dir, name string) error {
+	f, err := d.seizeOnce(name, false)
+	if r.cannotTell(err) {
+		return ErrLocked
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	if r.dry {
+		return nil
+	} else if err = d.unlinkLockFile(name, f); r.transient(err) {
+		return ErrLocked
+	} else if err == nil {
+		d.log("deleted", name)
+	}
+	return err
+}
+
+// removeTemp removes a temp, or fails with [ErrLocked] if its writer may be
+// alive. A link can go at once, as [Symlink] makes another.
+func (r *recovery) removeTemp(d dir, l leftover) error {
 	byAge := l.Kind == names.OtherTemp
-	if l.Kind == names.Lock || l.Kind == names.Temp && l.Type.IsRegular() {
+	if !byAge && l.Type.IsRegular() {
 		f, err := d.seizeOnce(l.Base, false)
-		switch {
-		case err == nil:
+		if byAge = r.cannotTell(err); err == nil {
 			defer f.Close()
-			if l.Kind == names.Lock && !r.dry {
-				if err = d.unlinkLockFile(l.Base, f); r.transient(err) {
-					return ErrLocked
-				} else if err == nil {
-					d.log("deleted", l.Base)
-				}
-				return err
-			}
-		case !is(err, fs.ErrPermission, errors.ErrUnsupported) && !r.transient(err):
+		} else if !byAge {
 			return err
-		case l.Kind == names.Lock:
-			return ErrLocked
-		default:
-			byAge = true
 		}
 	}
 	if byAge {
@@ -223,8 +241,6 @@ func (r *recovery) removeDead(d dir, l leftover) error {
 	}
 	if r.dry {
 		return nil
-	} else if l.Kind == names.Retired {
-		return d.removeAll(l.Base)
 	}
 	// A temp that is gone was renamed by its writer, and is not ours to report.
 	err := d.retry(l.Base, func() error { return d.Remove(l.Base) })

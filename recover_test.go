@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -105,6 +106,7 @@ func TestDecisionTable(t *testing.T) {
 		{"damaged, no backup", tree{"f": cut, new1: v1}, nil, "kept " + new1, nil},
 		{"a typo", tree{"f": typo, bak1: v1}, nil, "kept " + bak1, nil},
 		{"a directory", tree{"f": sim.Directory, bak1: v1}, nil, "kept " + bak1, nil},
+		{"a lock that is not empty", tree{"f": v1, new1: v2, "f.lock": sim.Directory, "f.lock/x": ""}, nil, "busy " + new1 + ", busy f.lock", nil},
 		{"a lock alone", tree{"f.lock": sim.Directory}, nil, "nothing to recover", nil},
 		{"a lock that is a file", tree{"f": v1, new1: v2, "f.lock": "x"}, nil, "busy " + new1 + ", busy f.lock", nil},
 		{"validator", tree{"f": v1, bak1: "ok"}, tree{"f": "ok", "f.kept-1": v1}, "promoted f, kept f.kept-N", validator},
@@ -120,6 +122,9 @@ func TestDecisionTable(t *testing.T) {
 			}
 			for _, path := range []string{"", "/f"} {
 				dir := plant(t, c.before)
+				if c.before["f.lock"] != "" {
+					age(t, dir+"/f.lock", time.Hour)
+				}
 				if c.before["f"] == sim.Directory {
 					path = ""
 				}
@@ -324,4 +329,44 @@ func TestReportLogsAsAGroup(t *testing.T) {
 	var log bytes.Buffer
 	slog.New(slog.NewTextHandler(&log, nil)).Info("x", "a", atomicfile.Report{Promoted: []string{"f"}, Busy: []string{"g"}}, "b", atomicfile.Report{})
 	assert.Contains(t, log.String(), `a.promoted=[f] a.busy=[g] b="nothing to recover"`)
+}
+
+// After a power cut and a quick reboot, the dead writer's lock still looks alive.
+func TestSaveAfterABusyRecoverDoesNotSupersedeTheHistory(t *testing.T) {
+	dir := plant(t, tree{"f": "", bak1: oldJSON, "f.lock": sim.Directory}) + "/"
+	require.NoError(t, errors.Join(recoverDir(dir), write("f")(dir)))
+	age(t, dir+"f.lock", time.Minute)
+	require.NoError(t, recoverDir(dir))
+	assert.Equal(t, tree{"f": newJSON, "f.kept-1": oldJSON}.String(), look(t, dir).String())
+}
+
+func TestRecoverOnAFullDiskStillLendsTheBackup(t *testing.T) {
+	dir := plant(t, tree{bak1: oldJSON})
+	require.ErrorIs(t, recoverDir(dir, hooked(failing(syscall.ENOSPC, "Dir.Mkdir"))), syscall.ENOSPC)
+	assert.Equal(t, tree{bak1: oldJSON, "f": oldJSON}, look(t, dir))
+}
+
+func TestDirectoryThatVanishesIsNoError(t *testing.T) {
+	dir := plant(t, tree{"f.lock": sim.Directory})
+	require.NoError(t, recoverDir(dir, hooked(func(c sim.Call, do func() error) error {
+		err := do()
+		if c.Op == "Dir.OpenDir" {
+			require.NoError(t, os.Remove(dir+"/f.lock"))
+		}
+		return err
+	})))
+}
+
+func TestRecoverListsADirectoryOnlyAFewTimes(t *testing.T) {
+	files, lists := tree{}, 0
+	for i := range 400 {
+		files[fmt.Sprintf(".%d.bak_1798176144873_a.tmp", i)] = "1"
+	}
+	require.NoError(t, recoverDir("", atomicfile.On(sim.Intercept(sim.From(files), func(c sim.Call, do func() error) error {
+		if c.Op == "Dir.List" {
+			lists++
+		}
+		return do()
+	}))))
+	assert.LessOrEqual(t, lists, 10)
 }

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/jsontext"
@@ -23,10 +25,10 @@ type repair struct {
 	leftovers []leftover
 	listed    bool // the listing that has the leftovers has the target too
 
-	lock    *lock
-	lockDir *lockDir
-	busy    bool
-	kept    map[string]bool // names given out, for a dry run's sake
+	lock     *lock
+	lockDir  *lockDir
+	busy     bool
+	nextKept int64 // the least number that no kept file has been given
 }
 
 func twoRename(n names.Name) bool { return n.Kind == names.New || n.Kind == names.Backup }
@@ -42,30 +44,33 @@ func (r *recovery) repairAll(d dir, found []leftover) {
 	if len(owners) == 0 {
 		return
 	}
-	// Only a listing made under a target's locks can be trusted. Targets share
-	// one, or a directory of many would take quadratic time.
-	size := min(max(len(owners)/8, 32), disk.MaxOpen()/4+1)
-	for batch := range slices.Chunk(slices.Sorted(maps.Keys(owners)), size) {
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(owners)), batchSize(len(owners))) {
 		r.repairBatch(d, batch, owners)
 	}
 }
 
+// batchSize returns how many of a directory's n names to lock at once. Only a
+// listing made under a name's lock can be trusted, and a listing for each would
+// take quadratic time. So there are at most eight, if descriptors allow.
+func batchSize(n int) int { return min(max(n/8+1, 32), disk.MaxOpen()/4+1) }
+
 func (r *recovery) repairBatch(d dir, batch []string, owners map[string][]leftover) {
 	repairs := map[string]*repair{}
 	for _, base := range batch {
-		p := &repair{recovery: r, t: &target{dir: d, base: base}, leftovers: owners[base], kept: map[string]bool{}}
+		p := &repair{recovery: r, t: &target{dir: d, base: base}, leftovers: owners[base]}
 		if r.ctx.Err() != nil || !p.needed() {
 			continue
 		}
 		defer p.unlock()
-		if err := p.tryLocks(); err != nil {
-			r.note(d, base, err)
-		} else {
+		// On a full disk there may be no room for a lock, but still for a link.
+		err := p.tryLocks()
+		if p.busy = is(err, ErrLocked, syscall.ENOSPC, syscall.EDQUOT); p.busy || err == nil {
 			repairs[base] = p
 		}
+		r.note(d, base, ignore(err, ErrLocked))
 	}
 	if err := r.relist(d, repairs); err != nil {
-		r.note(d, ".", err)
+		r.note(d, ".", ignore(err, fs.ErrNotExist))
 		return
 	}
 	for _, base := range batch {
@@ -85,7 +90,8 @@ func (p *repair) needed() bool {
 	return err != nil || target.condition == missing || target.condition == damaged
 }
 
-// tryLocks takes our lock, and the two-rename writer's, or sets p.busy.
+// tryLocks takes our lock, and the two-rename writer's, or fails with
+// [ErrLocked].
 func (p *repair) tryLocks() (err error) {
 	if !p.dry {
 		p.lock, err = p.t.tryLock()
@@ -99,8 +105,7 @@ func (p *repair) tryLocks() (err error) {
 	if err == nil && slices.ContainsFunc(p.leftovers, func(l leftover) bool { return twoRename(l.Name) }) {
 		err = p.takeLockDir()
 	}
-	p.busy = is(err, ErrLocked)
-	return ignore(err, ErrLocked)
+	return err
 }
 
 func (p *repair) unlock() {
@@ -169,12 +174,13 @@ func (p *repair) attempt() error {
 // survey judges the target and its leftovers.
 func (p *repair) survey() (s scene, err error) {
 	s = scene{validated: p.validate != nil, busy: p.busy}
-	if p.busy && p.listed {
-		s.target.condition = unclear // nothing will be done to it anyway
-	} else if s.target, err = p.judge(names.Name{Base: p.t.base}, true); err != nil {
+	if s.target, err = p.judge(names.Name{Base: p.t.base}, true); err != nil {
 		return s, err
+	} else if s.target.condition == missing && p.listed {
+		return s, errChanged // its newest backup may be one that we have not seen
 	}
-	read := !p.busy || s.target.condition == missing
+	read := !p.busy || s.target.condition == missing || s.target.condition == damaged
+	slices.SortFunc(p.leftovers, func(a, b leftover) int { return strings.Compare(a.Base, b.Base) })
 	for _, l := range p.leftovers {
 		list, readIt := &s.temps, false
 		switch {

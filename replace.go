@@ -53,22 +53,34 @@ func (p *pending) install() error {
 		if err = p.closeFile(); err == nil {
 			linked, err = p.move()
 		}
-	} else if err != nil && p.leadsTo(p.base, p.file) == nil {
+	} else if err != nil && p.leadsTo(p.base, p.file) == nil && is(p.leadsTo(p.temp, p.file), fs.ErrNotExist) {
 		linked, err = true, nil // a file server did it, and its answer was lost
 	}
 	if err == nil && !linked {
 		p.temp = ""
 	}
-	return explain(err)
+	return p.explain(err)
 }
 
 // explain says why a rename can never replace its target, if that is so.
-func explain(err error) error {
+func (t *target) explain(err error) error {
 	switch {
 	case is(err, syscall.EBUSY, syscall.EXDEV):
-		return fmt.Errorf("%w: it is a mount point; mount its directory instead: %w", ErrNotReplaceable, err)
+		return fmt.Errorf("%w: it is in use on a file server, or a mount point (mount its directory instead): %w", ErrNotReplaceable, err)
 	case is(err, syscall.EISDIR):
 		return errDirectory
+	case is(err, syscall.EPERM):
+		if self, _ := t.Lstat("."); self.Mode&fs.ModeSticky != 0 {
+			return fmt.Errorf("%w: in a sticky directory only its owner may do so: %w", ErrNotReplaceable, err)
+		}
+	}
+	return err
+}
+
+// explainCreate does the same for a failure to create a temp or a lock file.
+func (t *target) explainCreate(err error) error {
+	if t.exists && is(err, fs.ErrPermission, syscall.EROFS) && t.permitted() == nil {
+		return fmt.Errorf("%w: its directory takes no new file; make that writable, or move the file: %w", ErrNotReplaceable, err)
 	}
 	return err
 }
@@ -139,10 +151,7 @@ func (t *target) begin(perm fs.FileMode) (*pending, error) {
 		t.log("temp created", p.temp)
 		return p, nil
 	}
-	if p.spec.Old != nil && is(err, fs.ErrPermission, syscall.EROFS) {
-		err = fmt.Errorf("%w: its directory takes no new file; make that writable, or move the file: %w", ErrNotReplaceable, err)
-	}
-	return nil, err
+	return nil, t.explainCreate(err)
 }
 
 // finish gives the written temp its metadata.
@@ -175,6 +184,8 @@ func (t *target) replaceable() error {
 		return syscall.EEXIST
 	case t.info.Mode.IsDir():
 		return errDirectory
+	case t.isLink() && !t.noFollow:
+		return fmt.Errorf("%w: it has become a symbolic link since its name was resolved", ErrNotReplaceable)
 	case !t.info.Mode.IsRegular() && !t.isLink():
 		return fmt.Errorf("%w: it is a FIFO, a socket or a device; use os.WriteFile for those", ErrNotReplaceable)
 	}

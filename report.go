@@ -7,7 +7,7 @@ import (
 )
 
 // A Report says what [Recover] did, or what [Inspect] found that it would do.
-// The lists are sorted, and their paths start with the one that was given.
+// The lists are sorted, and their paths are relative if the one given was.
 type Report struct {
 	Promoted []string // targets put back from a backup
 	Removed  []string // leftovers deleted

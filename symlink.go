@@ -54,7 +54,7 @@ func (t *target) relink(text string) error {
 			return nil
 		}
 		if _ = t.remove(temp); !is(err, fs.ErrNotExist) {
-			return explain(err)
+			return t.explain(err)
 		}
 	}
 	return syscall.ENOENT

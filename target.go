@@ -1,7 +1,6 @@
 package atomicfile
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -62,7 +61,7 @@ func (c *call) locate(follow, file bool, open func(string) (dir, error)) (*targe
 		if err = t.stat(); err == nil && follow && t.isLink() {
 			path, err = t.follow()
 		} else if err == nil && mustBeDir && t.exists && !t.info.Mode.IsDir() {
-			err = errNotDirectory
+			err = disk.ErrNotDir
 		} else if err == nil {
 			return t, nil
 		}
@@ -72,14 +71,6 @@ func (c *call) locate(follow, file bool, open func(string) (dir, error)) (*targe
 	}
 	return nil, syscall.ELOOP
 }
-
-// On Windows syscall.ENOTDIR alone would pass for "does not exist".
-var errNotDirectory = func() error {
-	if runtime.GOOS == "windows" {
-		return errors.New("not a directory")
-	}
-	return syscall.ENOTDIR
-}()
 
 // stat looks at the entry afresh.
 func (t *target) stat() (err error) {
@@ -146,6 +137,14 @@ func split(path string) (above, base string, slash bool) {
 		}
 		path, slash = above[:len(above)-1], true
 	}
+}
+
+// foldName returns the same for names that this system usually takes for one.
+func foldName(name string) string {
+	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
+		return strings.ToLower(name)
+	}
+	return name
 }
 
 // asDir returns path in the form that a name can be appended to.

@@ -12,7 +12,8 @@ import (
 // The slice old is fn's own, and is nil only if the file is missing. If fn
 // fails or panics, nothing is written, and Update returns that error or passes
 // the panic on. If the bytes are unchanged, the file is synced but not
-// rewritten. Otherwise Update ends as [WriteFile] does.
+// rewritten. Otherwise Update ends as [WriteFile] does, and so creates a missing
+// file even if fn returns nothing.
 func Update(ctx context.Context, name string, perm fs.FileMode, fn func(old []byte) ([]byte, error), opts ...Option) error {
 	return newCall(ctx, "update", name, opts).update(perm, nil, fn)
 }
@@ -34,9 +35,9 @@ func (c *call) update(perm fs.FileMode, limit limit, fn func(old []byte) ([]byte
 	if err := t.replaceable(); err != nil {
 		return c.fail(err)
 	}
-	l, err := t.await(false, nil)
+	l, err := t.await(false)
 	if err != nil {
-		return c.fail(err)
+		return c.fail(t.explainCreate(err))
 	}
 	defer l.release()
 

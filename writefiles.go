@@ -24,7 +24,8 @@ import (
 // far are finished, and the error includes the context's.
 //
 // Memory and descriptors stay bounded however long the sequence is, and it may
-// reuse a buffer once its yield returns.
+// reuse a buffer once its yield returns. It must not change what a directory's
+// path means, by a chdir, say, as directories are held open.
 func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.FileMode, opts ...Option) error {
 	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, staged: map[entryKey]bool{}}
 	if files == nil {
@@ -32,13 +33,13 @@ func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.Fi
 	}
 	defer b.settle() // if files panics
 	for name, data := range files {
-		c := *b.call
-		c.name = name
-		if b.note(&c, ctx.Err()) {
+		if b.name = name; ctx.Err() != nil {
 			break
 		}
+		c := *b.call
 		b.note(&c, b.add(&c, data, perm))
 	}
+	b.note(b.call, ctx.Err()) // the sequence may have stopped itself for that reason
 	b.settle()
 	return errors.Join(b.errs...)
 }

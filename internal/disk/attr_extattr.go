@@ -2,12 +2,19 @@
 
 package disk
 
-import "golang.org/x/sys/unix"
+import (
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
 
 // listAttrs lists the user namespace, in which each name follows its length.
 func listAttrs(fd int) (names []string, err error) {
 	list, err := sized(func(buf []byte) (int, error) {
-		return unix.FlistxattrNS(fd, unix.EXTATTR_NAMESPACE_USER, buf)
+		// unix.FlistxattrNS hides errors. The buffer is on the heap, so it stays put.
+		defer runtime.KeepAlive(buf)
+		return unix.ExtattrListFd(fd, unix.EXTATTR_NAMESPACE_USER, uintptr(unsafe.Pointer(unsafe.SliceData(buf))), len(buf))
 	})
 	for len(list) > 0 && int(list[0]) < len(list) {
 		end := 1 + int(list[0])

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
@@ -40,21 +41,53 @@ func (d *osDir) Meta(name string) (*Meta, error) {
 
 var noSecurity = []error{windows.ERROR_INVALID_FUNCTION, windows.ERROR_NO_SECURITY_ON_OBJECT}
 
+// wanted returns the DACL and the attributes of a file made to s.
+func (s Spec) wanted() (want extra) {
+	if s.Old != nil {
+		want = s.Old.extra
+	}
+	if (s.Old == nil || s.Exact) && s.Perm&0o200 == 0 {
+		want.attributes |= windows.FILE_ATTRIBUTE_READONLY
+	}
+	return want
+}
+
 // Stage gives the file its DACL and attributes as it is created. Access is
 // checked on opening, so a DACL set later would not shut out an early reader.
 func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
-	r := request{access: windows.FILE_GENERIC_READ | windows.FILE_GENERIC_WRITE, create: true}
-	if spec.Old != nil {
-		r.extra = spec.Old.extra
-	}
-	if (spec.Old == nil || spec.Exact) && spec.Perm&0o200 == 0 {
-		r.attributes |= windows.FILE_ATTRIBUTE_READONLY
-	}
 	name := prefix + strconv.FormatInt(rand.Int64(), 10)
-	f, err := d.open(name, r)
+	f, err := d.open(name, request{access: windows.FILE_GENERIC_READ | windows.FILE_GENERIC_WRITE, create: true, extra: spec.wanted()})
 	return f, name, err
 }
 
-// Stage has done the work of Apply, and a lock file inherits its DACL.
-func (f *osFile) Apply(Spec) error { return nil }
-func (f *osFile) Share() error     { return nil }
+// Apply has work only if the target has changed since Stage.
+func (f *osFile) Apply(spec Spec) error {
+	want := spec.wanted()
+	if want.dacl != nil && want.dacl != f.staged.dacl && (f.staged.dacl == nil || want.dacl.String() != f.staged.dacl.String()) {
+		if err := f.setDACL(want.dacl); err != nil {
+			return err
+		}
+	}
+	if want.attributes == f.staged.attributes {
+		return nil
+	}
+	info := struct { // FILE_BASIC_INFO, in which a time of zero is left alone
+		times      [4]int64
+		attributes uint32
+		_          uint32
+	}{attributes: want.attributes | windows.FILE_ATTRIBUTE_ARCHIVE}
+	return windows.SetFileInformationByHandle(f.handle(), windows.FileBasicInfo, (*byte)(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)))
+}
+
+func (f *osFile) setDACL(sd *windows.SECURITY_DESCRIPTOR) error {
+	h, err := request{access: windows.READ_CONTROL | windows.WRITE_DAC}.open(f.handle(), "")
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(h)
+	// This call, unlike SetSecurityInfo, takes the protected flag from sd.
+	return windows.SetKernelObjectSecurity(h, windows.DACL_SECURITY_INFORMATION, sd)
+}
+
+// Share leaves the file the DACL that it inherited.
+func (f *osFile) Share() error { return nil }

@@ -31,12 +31,9 @@ func (s osFS) OpenDir(path string) (Dir, error) {
 	if s.root != nil {
 		open = s.root.OpenRoot
 	}
-	// The dot makes a FIFO fail as "not a directory", where opening it would hang.
-	root, err := open(path + ".")
-	if errors.Is(err, os.ErrPermission) && s.writeOnly(path) {
-		return nil, fmt.Errorf("%w: %w", ErrWriteOnly, bare(err))
-	} else if err != nil {
-		return nil, bare(err)
+	root, err := open(dirPath(path))
+	if err != nil {
+		return nil, s.whyNoDir(path, bare(err))
 	}
 	return newDir(root, s.root != nil)
 }
@@ -51,9 +48,9 @@ func newDir(root *os.Root, confined bool) (Dir, error) {
 }
 
 func (d *osDir) OpenDir(name string) (Dir, error) {
-	root, err := d.root.OpenRoot(name + "/.")
+	root, err := d.root.OpenRoot(dirPath(name + "/"))
 	if err != nil {
-		return nil, bare(err)
+		return nil, osFS{d.root}.whyNoDir(name+"/", bare(err))
 	}
 	return newDir(root, d.confined)
 }

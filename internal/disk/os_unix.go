@@ -4,6 +4,7 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"iter"
 	"os"
@@ -17,6 +18,9 @@ import (
 
 // DeletesLate says whether a removed file can keep its name while it is open.
 const DeletesLate = false
+
+// ErrNotDir means that a path leads to something else.
+var ErrNotDir error = unix.ENOTDIR
 
 const readFlags = os.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 
@@ -55,21 +59,40 @@ func again(call func() error) error {
 func (d *osDir) fd() int  { return int(d.self.Fd()) }
 func (f *osFile) fd() int { return int(f.f.Fd()) }
 
-func (s osFS) writeOnly(path string) bool {
+// dirPath makes a FIFO fail as "not a directory", where opening it would hang.
+func dirPath(path string) string { return path + "." }
+
+func (s osFS) whyNoDir(path string, err error) error {
+	if err != unix.EACCES {
+		return err
+	}
 	at := unix.AT_FDCWD
 	if s.root != nil {
 		// Only a path that the root can resolve is known to stay inside it.
-		if _, err := s.root.Stat(path); err != nil {
-			return false
+		if _, e := s.root.Stat(path); e != nil {
+			return err
 		}
-		top, err := s.root.Open(".")
-		if err != nil {
-			return false
+		top, e := s.root.Open(".")
+		if e != nil {
+			return err
 		}
 		defer top.Close()
 		at = int(top.Fd())
 	}
-	return unix.Faccessat(at, path+".", unix.W_OK|unix.X_OK, unix.AT_EACCESS) == nil
+	if access(at, dirPath(path), unix.W_OK|unix.X_OK) == nil {
+		return fmt.Errorf("%w: %w", ErrWriteOnly, err)
+	}
+	return err
+}
+
+// access avoids AT_EACCESS if it can: before Linux 5.8 that is imitated from
+// the mode alone, and Android forbids it.
+func access(dir int, name string, mode uint32) error {
+	flags := 0
+	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		flags = unix.AT_EACCESS
+	}
+	return again(func() error { return unix.Faccessat(dir, name, mode, flags) })
 }
 
 func (s osFS) Lstat(path string) (Info, error) {
@@ -167,10 +190,16 @@ func (d *osDir) Readlink(name string) (string, error) {
 	return text, bare(err)
 }
 
-// Writable asks rather than opens, which would wake watchers and fail on a
-// running program.
+// Writable asks first, as opening would wake watchers and fail on a running
+// program. But asking overlooks capabilities, so a no is put to the test.
 func (d *osDir) Writable(name string) error {
-	err := again(func() error { return unix.Faccessat(d.fd(), name, unix.W_OK, unix.AT_EACCESS) })
+	err := access(d.fd(), name, unix.W_OK)
+	if err == unix.EACCES {
+		var fd int
+		if fd, err = d.openat(name, unix.O_WRONLY); err == nil {
+			unix.Close(fd)
+		}
+	}
 	if err == unix.ETXTBSY {
 		return nil
 	}

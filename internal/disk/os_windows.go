@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,10 @@ import (
 // DeletesLate says whether a removed file can keep its name while it is open.
 const DeletesLate = true
 
+// ErrNotDir means that a path leads to something else. The system's own error
+// for that would pass for "does not exist".
+var ErrNotDir = errors.New("not a directory")
+
 const readFlags = os.O_RDONLY
 
 // What filesystems answer for a feature they lack, beside ERROR_NOT_SUPPORTED.
@@ -30,6 +35,7 @@ var (
 type osFile struct {
 	f                *os.File
 	locked, readOnly bool
+	staged           extra // what it was created with
 }
 
 // MaxOpen returns how many files the process may have open.
@@ -38,7 +44,24 @@ func MaxOpen() int { return 1 << 20 }
 func (d *osDir) handle() windows.Handle  { return windows.Handle(d.self.Fd()) }
 func (f *osFile) handle() windows.Handle { return windows.Handle(f.f.Fd()) }
 
-func (osFS) writeOnly(string) bool { return false }
+// dirPath adds no dot, which would be taken literally after \\?\.
+func dirPath(path string) string { return cmp.Or(path, ".") }
+
+func (s osFS) whyNoDir(path string, err error) error {
+	stat := os.Stat
+	if s.root != nil {
+		stat = s.root.Stat
+	}
+	info, statErr := stat(filepath.Clean(path))
+	switch {
+	case statErr != nil:
+	case !info.IsDir():
+		return ErrNotDir
+	case err == windows.ERROR_ACCESS_DENIED: // and it is not being deleted
+		return Permanent{err}
+	}
+	return err
+}
 
 func (s osFS) Lstat(path string) (Info, error) {
 	if s.root == nil {
@@ -83,7 +106,7 @@ func (d *osDir) open(name string, r request) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &osFile{f: os.NewFile(uintptr(h), name), readOnly: r.access&windows.FILE_WRITE_DATA == 0}, nil
+	return &osFile{f: os.NewFile(uintptr(h), name), staged: r.extra, readOnly: r.access&windows.FILE_WRITE_DATA == 0}, nil
 }
 
 // probe reports whether an entry could be opened with this access.

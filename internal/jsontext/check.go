@@ -27,15 +27,19 @@ func at(text []byte, offset int) Position {
 	return Position{bytes.Count(before, []byte("\n")) + 1, utf8.RuneCount(line) + 1}
 }
 
-// ValueAt returns the start of the value that a [json.UnmarshalTypeError]
-// means by its offset, which lies after a scalar or an opening bracket.
-func ValueAt(text []byte, offset int64) Position {
+// Mismatch returns the start of the value that e is about. If e came from a
+// type's own UnmarshalJSON, its offset is not one in text, and ok is false.
+func Mismatch(text []byte, e *json.UnmarshalTypeError) (_ Position, ok bool) {
+	kind, _, _ := strings.Cut(e.Value, " ")
+	starts := map[string]string{"string": `"`, "object": "{", "array": "[", "bool": "tf", "number": `-0123456789"`}[kind]
 	dec := json.NewDecoder(bytes.NewReader(text))
 	dec.UseNumber()
 	for {
+		// The offset lies just after a scalar or an opening bracket.
 		rest := bytes.TrimLeft(text[dec.InputOffset():], space+",:")
-		if _, err := dec.Token(); err != nil || dec.InputOffset() >= offset {
-			return at(text, len(text)-len(rest))
+		if _, err := dec.Token(); err != nil || dec.InputOffset() >= e.Offset {
+			ok = err == nil && dec.InputOffset() == e.Offset && strings.IndexByte(starts, rest[0]) >= 0
+			return at(text, len(text)-len(rest)), ok
 		}
 	}
 }

@@ -1,0 +1,340 @@
+package atomicfile_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
+)
+
+// Users and groups. Each user's own group has the user's number.
+const alice, bob, carol, staff = 61001, 61002, 61003, 61010
+
+func needRoot(t *testing.T, tools ...string) {
+	t.Helper()
+	need(t, os.Geteuid() == 0, "root")
+	needTools(t, tools...)
+}
+
+func needTools(t *testing.T, tools ...string) {
+	t.Helper()
+	for _, tool := range tools {
+		need(t, second(exec.LookPath(tool)) == nil, tool)
+	}
+}
+
+// as runs do as another user. That holds for the whole process, so a test that
+// uses it must not be parallel.
+func as(t *testing.T, uid int, groups []int, do func()) {
+	t.Helper()
+	if uid == os.Geteuid() {
+		do()
+		return
+	}
+	mine, err := syscall.Getgroups()
+	require.NoError(t, errors.Join(err, syscall.Setgroups(groups), syscall.Setegid(uid), syscall.Seteuid(uid)))
+	defer func() {
+		require.NoError(t, errors.Join(syscall.Seteuid(0), syscall.Setegid(0), syscall.Setgroups(mine)))
+	}()
+	do()
+}
+
+// sandbox changes to a new directory of uid's, and sets it up by a script in
+// which f starts as that user's file.
+func sandbox(t *testing.T, uid int, script string) string {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, errors.Join(os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755)))
+	t.Chdir(dir)
+	t.Cleanup(func() { sh(t, "chmod -R u+rwx "+dir) })
+	owner := ":"
+	if os.Geteuid() == 0 {
+		owner = fmt.Sprintf("chown -Rh %d:%[1]d .", uid)
+	}
+	sh(t, fmt.Sprintf("alice=%d bob=%d carol=%d staff=%d; own() { %s; }; umask 022; echo old >f; own; %s", alice, bob, carol, staff, owner, script))
+	return dir
+}
+
+func sh(t *testing.T, script string) string {
+	t.Helper()
+	out, err := exec.Command("sh", "-ec", script).CombinedOutput() //nolint:noctx // clean-ups run after the test's context ends
+	require.NoError(t, err, "%s: %s", script, out)
+	return strings.TrimSpace(string(out))
+}
+
+// describe lists all that there is to say of everything in dir.
+func describe(t *testing.T, dir string) string {
+	t.Helper()
+	var all strings.Builder
+	require.NoError(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		info, err := os.Lstat(path)
+		if err != nil {
+			return err
+		}
+		st := info.Sys().(*syscall.Stat_t)
+		content, _ := os.ReadFile(path)
+		text, _ := os.Readlink(path)
+		fmt.Fprintf(&all, "%s %v %d:%d %q %q", path, info.Mode(), st.Uid, st.Gid, content, text)
+		for _, name := range []string{"system.posix_acl_access", "user.note", "user.empty", "trusted.note", "security.selinux", "security.capability"} {
+			value := make([]byte, 256)
+			if n, err := unix.Lgetxattr(path, name, value); err == nil {
+				fmt.Fprintf(&all, " %s=%x", name, value[:n])
+			}
+		}
+		all.WriteString("\n")
+		return nil
+	}))
+	return strings.ReplaceAll(all.String(), dir, "")
+}
+
+var setUps = []struct {
+	name, script, target string
+	perm                 fs.FileMode
+	root                 bool // the script needs it
+}{
+	{name: "new", target: "g"},
+	{name: "new, less the umask", target: "g", perm: 0o777},
+	{name: "new, read-only", target: "g", perm: 0o444},
+	{name: "new, set-id", target: "g", perm: 0o755 | fs.ModeSetuid},
+	{name: "private", script: "chmod 600 f"},
+	{name: "wider than the umask", script: "chmod 666 f"},
+	{name: "write-only", script: "chmod 200 f"},
+	{name: "read-only", script: "chmod 444 f"},
+	{name: "executable", script: "chmod 750 f"},
+	{name: "set-id", script: "chmod 6755 f"},
+	{name: "another group", script: "chgrp $staff f; chmod 660 f", root: true},
+	{name: "ACL", script: "chmod 600 f; setfacl -m u:$bob:rw,g:$staff:r f"},
+	{name: "ACL, write-only", script: "chmod 200 f; setfacl -m u:$bob:rw f"},
+	{name: "attributes", script: "setfattr -n user.note -v hi f; setfattr -n user.empty f"},
+	{name: "label", script: "setfattr -n security.selinux -v system_u:object_r:etc_t:s0 f; setfattr -n trusted.note -v hi f", root: true},
+	{name: "capability", script: "setfattr -n security.capability -v 0x0100000200040000000000000000000000000000 f", root: true},
+	{name: "default ACL, new", script: "setfacl -d -m u:$bob:rw .", target: "g", perm: 0o666},
+	{name: "default ACL, existing", script: "setfacl -d -m u:$bob:rw ."},
+	{name: "setgid directory, new", script: "chgrp $carol .; chmod g+s .", target: "g", root: true},
+	{name: "setgid directory, existing", script: "chgrp $carol .; chmod g+s .", root: true},
+	{name: "relative link", script: "mkdir d; ln -s ../f d/l; own", target: "d/l"},
+	{name: "absolute link", script: "ln -s $PWD/f l", target: "l"},
+	{name: "chained links", script: "ln -s f k; ln -s k l", target: "l"},
+	{name: "dangling link", script: "ln -s g l", target: "l"},
+	{name: "link into nothing", script: "ln -s d/g l", target: "l"},
+	{name: "link loop", script: "ln -s k l; ln -s l k", target: "l"},
+	{name: "link/../f", script: "mkdir -p a/b; ln -s a/b l; echo inner >a/f; own", target: "l/../f"},
+	{name: "link whose text has ..", script: "mkdir -p a/b; ln -s a/b l; ln -s ../f a/b/k; own", target: "l/k"},
+	{name: "unwritable directory, new", script: "chmod 555 .", target: "g"},
+	{name: "a file for a directory", target: "f/g"},
+	{name: "name too long", target: strings.Repeat("n", 256)},
+}
+
+func TestOutcomeIsThatOfOSWriteFile(t *testing.T) {
+	for _, user := range []string{"root", "ordinary"} {
+		for _, s := range setUps {
+			t.Run(user+"/"+s.name, func(t *testing.T) {
+				uid := os.Geteuid()
+				if user == "root" || s.root {
+					needRoot(t)
+				}
+				if user == "ordinary" && uid == 0 {
+					uid = alice
+					s.script = strings.Replace(s.script, "; setfattr -n trusted.note -v hi f", "", 1) // only root can see it
+				}
+				for _, tool := range []string{"setfacl", "setfattr"} {
+					if strings.Contains(s.script, tool) {
+						needTools(t, tool)
+					}
+				}
+				outcome := func(write func(string, []byte, fs.FileMode) error) string {
+					dir := sandbox(t, uid, s.script)
+					var err error
+					as(t, uid, []int{staff}, func() { err = write(cmp.Or(s.target, "f"), []byte("new"), cmp.Or(s.perm, 0o644)) })
+					return fmt.Sprintln(errors.Unwrap(err)) + describe(t, dir)
+				}
+				assert.Equal(t, outcome(os.WriteFile), outcome(func(name string, data []byte, perm fs.FileMode) error {
+					return writeWatched(t, name, data, perm)
+				}))
+			})
+		}
+	}
+}
+
+// writeWatched is WriteFile that checks, after every call, that the temp lets
+// nobody read who cannot read the result.
+func writeWatched(t *testing.T, name string, data []byte, perm fs.FileMode, opts ...atomicfile.Option) error {
+	t.Helper()
+	type access struct {
+		others fs.FileMode
+		group  uint32
+		acl    string
+	}
+	accessTo := func(path string) (a access) {
+		if info, err := os.Stat(path); err == nil && info.Mode()&0o044 != 0 {
+			acl := make([]byte, 256)
+			n, _ := unix.Getxattr(path, "system.posix_acl_access", acl)
+			a = access{info.Mode() & 0o044, info.Sys().(*syscall.Stat_t).Gid, string(acl[:max(n, 0)])}
+		}
+		return a
+	}
+	var seen []access
+	err := atomicfile.WriteFile(name, data, perm, append(opts, hooked(func(_ sim.Call, do func() error) error {
+		err := do()
+		for _, pattern := range []string{".*-tmp-*", "*/.*-tmp-*"} {
+			temps, _ := filepath.Glob(pattern)
+			for _, temp := range temps {
+				seen = append(seen, accessTo(temp))
+			}
+		}
+		return err
+	}))...)
+	if err == nil {
+		require.NotEmpty(t, seen)
+		assert.Subset(t, []access{{}, accessTo(name)}, seen, "the temp is either private or as the result")
+	}
+	return err
+}
+
+func TestOwnersAndGroups(t *testing.T) {
+	needRoot(t, "setfacl", "getfacl")
+	for _, c := range []struct {
+		name, script, want string
+		writer             int
+		exact              bool
+	}{
+		{"root keeps both", "chown $bob:$staff f; chmod 2750 f", "2750 61002:61010 user::rwx group::r-x other::---", 0, false},
+		{"the owner is lost", "chown $bob:$staff f; chmod 6770 f", "770 61001:61010 user::rwx group::rwx other::---", alice, false},
+		{"a new group gains nothing", "chgrp $carol f; chmod 2664 f", "644 61001:61001 user::rw- group::r-- other::r--", alice, false},
+		{"a barred group stays barred", "chgrp $carol f; chmod 604 f", "600 61001:61001 user::rw- group::--- other::---", alice, false},
+		{
+			"named entries stay", "chown $bob:$carol f; chmod 640 f; setfacl -m u:$alice:rw f",
+			"660 61001:61001 user::rw- user:61001:rw- group::--- mask::rw- other::---", alice, false,
+		},
+		{"ExactPerm drops the ACL", "setfacl -m u:$bob:rw f; chmod 400 f; setfattr -n user.note f", "4666 61001:61001 user::rw- group::rw- other::rw-", alice, true},
+		{"ExactPerm on a sealed file", "chmod 0 f", "4666 61001:61001 user::rw- group::rw- other::rw-", alice, true},
+		{"ExactPerm ignores a default ACL", "rm f; setfacl -d -m u:$bob:rw .", "4666 61001:61001 user::rw- group::rw- other::rw-", alice, true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			sandbox(t, alice, c.script)
+			var exact atomicfile.Option
+			if c.exact {
+				exact = atomicfile.ExactPerm()
+			}
+			as(t, c.writer, []int{staff}, func() { require.NoError(t, writeWatched(t, "f", []byte("new"), 0o666|fs.ModeSetuid, exact)) })
+			assert.Equal(t, c.want, sh(t, `echo $(stat -c '%a %u:%g' f; getfacl -cn f)`))
+		})
+	}
+}
+
+func TestTargetsThatCannotBeReplaced(t *testing.T) {
+	uid := cmp.Or(os.Geteuid(), alice)
+	for script, why := range map[string]string{
+		"chmod 555 .":    "its directory takes no new file",
+		"chmod 300 .":    "can be written but not read",
+		"rm f; mkfifo f": "a FIFO",
+	} {
+		sandbox(t, uid, script)
+		as(t, uid, nil, func() {
+			for function, call := range writers {
+				err := call("f")
+				require.ErrorIs(t, err, atomicfile.ErrNotReplaceable, function)
+				require.ErrorContains(t, err, why)
+			}
+		})
+		assert.Equal(t, "f", sh(t, "chmod 755 .; ls -A"))
+	}
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	defer r.Close()
+	defer w.Close()
+	require.ErrorIs(t, write(fmt.Sprint("/proc/self/fd/", w.Fd()))(""), atomicfile.ErrNotReplaceable)
+}
+
+func TestReadingNeedsNoReadableDirectory(t *testing.T) {
+	uid := cmp.Or(os.Geteuid(), alice)
+	sandbox(t, uid, "mkdir d; mv f d; ln -s f d/l; own; chmod 300 d")
+	root := atomicfile.WithRoot(openRoot(t, "."))
+	as(t, uid, nil, func() {
+		require.NoError(t, errors.Join(others["ReadFile"]("d/f"), others["ReadFile"]("d/l")))
+		require.ErrorIs(t, write("d/f")("", root), atomicfile.ErrNotReplaceable)
+	})
+}
+
+func TestStrangersInAStickyDirectoryAreNotTrusted(t *testing.T) {
+	needRoot(t)
+	dir := sandbox(t, 0, "chmod 1777 .; mkdir d; ln -s f link; ln -s d dirlink; echo 1 >file; chmod 666 file; "+
+		"echo 1 >.g.bak_1798176144873_a.tmp; chown -h $bob link dirlink file .g.bak*; ln -s mine rootlink")
+	before := describe(t, dir)
+	for _, uid := range []int{0, alice} {
+		as(t, uid, nil, func() {
+			for function, call := range writers {
+				require.ErrorIs(t, call("link"), fs.ErrPermission, function)
+				require.ErrorIs(t, call("file"), fs.ErrPermission, function)
+			}
+			assert.True(t, os.IsPermission(others["ReadFile"]("link")))
+			assert.True(t, os.IsPermission(others["Lock"]("link")))
+			assert.True(t, os.IsPermission(others["Clear"]("dirlink")))
+			require.ErrorIs(t, others["Recover"]("."), fs.ErrPermission)
+		})
+	}
+	assert.Equal(t, before, describe(t, dir))
+	sh(t, "chmod 666 f")
+	as(t, alice, nil, func() {
+		require.NoError(t, write("rootlink")(""), "the directory owner's link is followed")
+		require.ErrorIs(t, write("f")(""), atomicfile.ErrNotReplaceable, "but its file cannot be replaced")
+	})
+}
+
+func TestLockFileIsOpenToJustThoseWhoMayWriteItsDirectory(t *testing.T) {
+	needRoot(t, "setfacl")
+	groups := map[int][]int{bob: {staff}}
+	for _, c := range []struct {
+		script  string
+		writers []int
+	}{
+		{"chmod 755 .", []int{alice}},
+		{"chmod 777 .", []int{alice, bob, carol}},
+		{"chmod 1777 .", []int{alice, bob, carol}},
+		{"chgrp $staff .; chmod 775 .", []int{alice, bob}},
+		{"chgrp $staff .; chmod 757 .", []int{alice, carol}},
+		{"setfacl -m u:$carol:rwx,d:u:$bob:rw .", []int{alice, carol}},
+	} {
+		for _, maker := range append(c.writers, 0) {
+			sandbox(t, alice, c.script)
+			umask := syscall.Umask(0o077)
+			as(t, maker, groups[maker], func() { require.NoError(t, others["Lock"]("f", hooked(failing(syscall.EIO, "Dir.Remove")))) })
+			syscall.Umask(umask)
+			for _, user := range []int{alice, bob, carol} {
+				as(t, user, groups[user], func() {
+					want := slices.Contains(c.writers, user)
+					assert.Equal(t, want, second(os.ReadFile(".f.atomicfile-lock")) == nil, "%s, made by %d, for %d", c.script, maker, user)
+					assert.Equal(t, want, others["TryLock"]("f", hooked(failing(syscall.EIO, "Dir.Remove"))) == nil)
+				})
+			}
+		}
+	}
+}
+
+func TestProgramIsReplacedWithNoWritableDescriptorOpen(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, atomicfile.WriteFile(dir+"/run", []byte("#!/bin/sh\necho new\n"), 0o755, onStep(func(step string) {
+		if step == "renamed" {
+			assert.Equal(t, "new", sh(t, dir+"/run"))
+		}
+	}), hooked(func(c sim.Call, do func() error) error {
+		if c.Op == "Dir.Rename" {
+			require.NoError(t, recoverDir(dir), "the temp is still locked")
+		}
+		return do()
+	})))
+}

@@ -1,0 +1,333 @@
+package atomicfile_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
+)
+
+// A slowDisk takes a second for each file sync, so that requests pile up.
+type slowDisk struct {
+	*sim.Disk
+	mu      sync.Mutex
+	renames int
+	fail    error // for the next file sync
+}
+
+func (d *slowDisk) queue(opts ...atomicfile.Option) *atomicfile.Queue {
+	return atomicfile.NewQueue(append(opts, atomicfile.Rooted(true), atomicfile.On(sim.Intercept(d.Disk, d.hook)))...)
+}
+
+func (d *slowDisk) hook(c sim.Call, do func() error) (err error) {
+	if c.Op == "File.Sync" {
+		time.Sleep(time.Second)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if c.Op == "File.Sync" && d.fail != nil {
+		err, d.fail = d.fail, nil
+		return err
+	} else if c.Op == "Dir.Rename" && c.Name[0] != '.' {
+		d.renames++
+	}
+	return do()
+}
+
+// inBubble runs a test on a fake clock. It fails if a goroutine or a
+// descriptor outlives it.
+func inBubble(t *testing.T, test func(t *testing.T, d *slowDisk)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		d := &slowDisk{Disk: sim.New()}
+		test(t, d)
+		synctest.Wait()
+		assert.Zero(t, d.Handles())
+	})
+}
+
+var errRefused = errors.New("refused")
+
+func refusing([]byte) ([]byte, error) { return []byte("junk"), errRefused }
+
+func TestQueueGivesWhatOneByOneWould(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(300) {
+		inBubble(t, func(t *testing.T, d *slowDisk) {
+			random, reference := rand.New(rand.NewPCG(seed, 0)), sim.New()
+			var exact atomicfile.Option
+			if seed%3 == 0 {
+				exact = atomicfile.ExactPerm()
+			}
+			q := d.queue(exact)
+			var checks []func()
+			for i := range 25 {
+				name, text := []string{"a", "./a", "b"}[random.IntN(3)], strconv.Itoa(i)+","
+				perm := []fs.FileMode{0o600, 0o644, 0o660, 0o640, 0o666, 0o444}[random.IntN(5+int(seed%2))]
+				fn := []func([]byte) ([]byte, error){
+					nil, nil, appending(text), appending(text), refusing,
+					func(old []byte) ([]byte, error) { return fmt.Append(old, old == nil), nil },
+					func(old []byte) ([]byte, error) { clear(old); panic(errRefused) },
+				}[random.IntN(7)]
+
+				var want error
+				var got <-chan error
+				if data := []byte(text)[:random.IntN(2)*len(text)]; fn == nil {
+					want, got = atomicfile.WriteFile(name, data, perm, atomicfile.On(reference), exact), q.WriteFile(name, data, perm)
+					clear(data)
+				} else {
+					func() {
+						defer func() {
+							if recover() != nil {
+								want = errRefused
+							}
+						}()
+						want = atomicfile.Update(t.Context(), name, perm, fn, atomicfile.On(reference), exact)
+					}()
+					got = q.Update(name, perm, fn)
+				}
+				checks = append(checks, func() {
+					err := <-got
+					for _, kind := range []error{nil, errRefused, fs.ErrPermission} {
+						require.Equal(t, errors.Is(want, kind), errors.Is(err, kind), "seed %d, request %d: %v, not %v", seed, i, err, want)
+					}
+				})
+				time.Sleep(time.Duration(random.IntN(3)) * 200 * time.Millisecond)
+			}
+			_ = q.Close(t.Context())
+			for _, check := range checks {
+				check()
+			}
+			require.Equal(t, reference.Tree(), d.Tree(), "seed %d", seed)
+			for name := range reference.Tree() {
+				want, _ := reference.Lstat(name)
+				got, _ := d.Lstat(name)
+				require.Equal(t, want.Mode, got.Mode, "seed %d", seed)
+			}
+		})
+	}
+}
+
+func TestPiledUpRequestsShareAReplacementAndNamesGoInParallel(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q, start := d.queue(), time.Now()
+		for i := range 100 {
+			q.Update(strconv.Itoa(i%10), 0o644, increment)
+			synctest.Wait()
+		}
+		require.NoError(t, q.Flush(t.Context()))
+		assert.Equal(t, 20, d.renames, "for each name, the first and then the rest")
+		assert.Equal(t, 2*time.Second, time.Since(start))
+		assert.Equal(t, "10", d.Tree()["7"])
+	})
+}
+
+func TestSupersededDataIsDroppedAtOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		heap := func() int64 {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			return int64(stats.HeapAlloc)
+		}
+		q, data, before := d.queue(), make([]byte, 1<<20), heap()
+		for range 200 {
+			q.WriteFile("f", data, 0o644)
+		}
+		assert.Less(t, heap()-before, int64(50<<20))
+		require.NoError(t, q.Close(t.Context()))
+	})
+}
+
+func TestFlushReportsEachLossOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q := d.queue()
+		d.fail = syscall.EIO
+		require.ErrorIs(t, <-q.WriteFile("disk", nil, 0o644), syscall.EIO)
+		q.Update("disk", 0o644, increment) // does not make up for it
+		q.Update("function", 0o644, refusing)
+		q.Update("function", 0o644, refusing)
+		q.Update("exit", 0o644, func([]byte) ([]byte, error) { runtime.Goexit(); return nil, nil })
+		q.WriteJSON("encoding", 1, 0o644)
+		q.WriteJSON("encoding", make(chan int), 0o644)
+		q.Update("superseded", 0o644, refusing)
+		q.WriteJSON("superseded", 2, 0o644)
+
+		err := q.Flush(t.Context())
+		assert.Regexp(t, "^save disk: .*\nsave encoding: .*\nsave exit: .*\nsave function: refused$", err.Error())
+		require.NoError(t, q.Close(t.Context()))
+		require.ErrorIs(t, <-q.WriteFile("late", nil, 0o644), fs.ErrClosed)
+		assert.Equal(t, tree{"disk": "1", "encoding": "1\n", "superseded": "2\n"}, d.Tree())
+	})
+}
+
+func TestFlushDoesNotWaitForLaterRequests(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q, start := d.queue(), time.Now()
+		q.WriteFile("f", nil, 0o644)
+		time.AfterFunc(time.Second/2, func() { q.WriteFile("f", nil, 0o644) })
+		require.NoError(t, q.Flush(t.Context()))
+		assert.Equal(t, time.Second, time.Since(start))
+		require.NoError(t, q.Close(t.Context()))
+	})
+}
+
+func TestFailedLockFailsOnlyTheUpdates(t *testing.T) {
+	dir := t.TempDir()
+	q := atomicfile.NewQueue(hooked(failing(errors.ErrUnsupported, "File.TryLock")))
+	first, update, last := q.WriteFile(dir+"/f", nil, 0o644), q.Update(dir+"/f", 0o644, increment), q.WriteFile(dir+"/f", []byte("x"), 0o644)
+	require.NoError(t, errors.Join(<-first, <-last))
+	require.ErrorIs(t, <-update, errors.ErrUnsupported)
+	assert.Equal(t, tree{"f": "x"}, look(t, dir))
+}
+
+func TestCloseAbandonsLockWaitsAndNamesTheFiles(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q := d.queue()
+		var updates []<-chan error
+		for i := range 50 { // more than there are workers
+			unlock, err := atomicfile.TryLock(strconv.Itoa(i), atomicfile.On(d))
+			require.NoError(t, err)
+			defer func() { _ = unlock() }()
+			updates = append(updates, q.Update(strconv.Itoa(i), 0o644, increment))
+		}
+		require.NoError(t, <-q.WriteFile("free", nil, 0o644), "waits for locks hold up no other name")
+		behind := q.WriteFile("7", nil, 0o644)
+
+		require.ErrorIs(t, errorFor(q.Flush(within(t, time.Second)), "7"), context.DeadlineExceeded)
+		assert.Empty(t, behind, "Flush abandons nothing")
+		require.ErrorIs(t, errorFor(q.Close(within(t, time.Second)), "49"), context.DeadlineExceeded)
+		for _, result := range append(updates, behind) {
+			require.Len(t, result, 1)
+			require.ErrorIs(t, <-result, context.DeadlineExceeded)
+		}
+		assert.Equal(t, tree{"free": ""}, visible(d.Tree()))
+		assert.NotContains(t, d.Tree().String(), "gate")
+		require.NoError(t, q.Close(t.Context()))
+	})
+}
+
+func TestWriteBeforeAnUpdateDoesNotWaitForItsLock(t *testing.T) {
+	dir := t.TempDir()
+	q, unlock := atomicfile.NewQueue(), hold(t, dir+"/f")
+	first, _ := q.WriteFile(dir+"/f", []byte("1"), 0o644), q.Update(dir+"/f", 0o644, increment)
+	require.NoError(t, <-first)
+	require.NoError(t, errors.Join(unlock(), q.Close(t.Context())))
+	assert.Equal(t, tree{"f": "2"}, look(t, dir))
+}
+
+func init() {
+	// storm saves from 8 goroutines until it is told to stop, and then says
+	// which save was the last to be accepted.
+	roles["storm"] = func(args []string) error {
+		ctx, stop := signal.NotifyContext(background, syscall.SIGTERM)
+		defer stop()
+		q := atomicfile.NewQueue(logTo(args[1]))
+		var mu sync.Mutex
+		var savers sync.WaitGroup
+		accepted := 0
+		save := func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			select {
+			case err := <-q.WriteJSON(args[0], accepted+1, 0o644):
+				if errors.Is(err, fs.ErrClosed) {
+					return false
+				}
+			default:
+			}
+			accepted++
+			return true
+		}
+		save()
+		for range 8 {
+			savers.Go(func() {
+				for save() {
+					time.Sleep(100 * time.Microsecond)
+				}
+			})
+		}
+		go func() { ready(); stop() }() // Windows has no SIGTERM to send
+		<-ctx.Done()
+		err := q.Close(background)
+		savers.Wait()
+		fmt.Println(accepted)
+		return err
+	}
+}
+
+func TestShutdownLeavesTheNewestAcceptedSave(t *testing.T) {
+	t.Parallel()
+	for i := range 20 {
+		dir, log := evidence(t)
+		c := spawn(t, "storm", dir+"/f", log)
+		require.Equal(t, "ready", c.line())
+		time.Sleep(time.Duration(i) * time.Millisecond)
+		if c.Process.Signal(syscall.SIGTERM) != nil {
+			c.in.Close()
+		}
+		said, err := c.rest()
+		require.NoError(t, err)
+		require.Equal(t, tree{"f": said[0] + "\n"}, look(t, dir))
+	}
+}
+
+func TestCloseAbandonsFunctionsThatHaveNotStarted(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q := d.queue()
+		q.WriteFile("f", nil, 0o644)
+		synctest.Wait()
+		var last <-chan error
+		for range 10 {
+			last = q.Update("f", 0o644, func(old []byte) ([]byte, error) {
+				time.Sleep(time.Second)
+				return increment(old)
+			})
+		}
+		require.ErrorIs(t, q.Close(within(t, 2500*time.Millisecond)), context.DeadlineExceeded)
+		require.ErrorIs(t, <-last, fs.ErrClosed)
+		assert.Equal(t, "2", d.Tree()["f"])
+	})
+}
+
+func TestManyWaitingLanesAreNotStarvedBySharers(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		ctx, stop := context.WithCancel(t.Context())
+		var sharers sync.WaitGroup
+		for i := range 2 * 40 {
+			sharers.Go(func() {
+				time.Sleep(time.Duration(i%2) * 300 * time.Millisecond)
+				for ctx.Err() == nil {
+					if unlock, err := atomicfile.RLock(ctx, strconv.Itoa(i/2), atomicfile.On(d)); err == nil {
+						time.Sleep(600 * time.Millisecond)
+						_ = unlock()
+					}
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		q := d.queue(atomicfile.NoSync())
+		for i := range 40 {
+			q.Update(strconv.Itoa(i), 0o644, increment)
+		}
+		assert.NoError(t, q.Close(within(t, 5*time.Second)))
+		stop()
+		sharers.Wait()
+	})
+}
