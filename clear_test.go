@@ -98,8 +98,10 @@ func TestConcurrentClearsEachApplyTheirOwnKeep(t *testing.T) {
 func TestFailedClearBlocksNoLaterOne(t *testing.T) {
 	dir := plant(t, tree{"a": "", "b": "", "c": ""})
 	assert.Panics(t, func() { _ = atomicfile.Clear(t.Context(), dir, func(string) bool { panic("keep") }) })
+	failed := false
 	err := atomicfile.Clear(t.Context(), dir, nil, hooked(func(c sim.Call, do func() error) error {
-		if c.Op == "Dir.Rename" && c.Name[:4] == ".b.a" {
+		if c.Op == "Dir.Rename" && c.Name[:4] == ".b.a" && !failed {
+			failed = true
 			return syscall.EIO
 		}
 		return do()

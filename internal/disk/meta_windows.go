@@ -60,7 +60,7 @@ func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
 	return f, name, err
 }
 
-// Apply has work only if the target has changed since Stage.
+// Apply catches up with changes to the target since Stage.
 func (f *osFile) Apply(spec Spec) error {
 	want := spec.wanted()
 	if want.dacl != nil && want.dacl != f.staged.dacl && (f.staged.dacl == nil || want.dacl.String() != f.staged.dacl.String()) {
@@ -68,7 +68,7 @@ func (f *osFile) Apply(spec Spec) error {
 			return err
 		}
 	}
-	if want.attributes == f.staged.attributes {
+	if want.attributes == f.staged.attributes && !spec.Exact {
 		return nil
 	}
 	info := struct { // FILE_BASIC_INFO, in which a time of zero is left alone
