@@ -1,0 +1,218 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+	"github.com/moby/sys/atomicwriter"
+	natefinch "github.com/natefinch/atomic"
+	"golang.org/x/sys/unix"
+
+	"github.com/atomicfile/atomicfile"
+)
+
+const (
+	durable = "durable"
+	whole   = "whole, but may roll back"
+
+	writesPerRun = 50
+)
+
+var (
+	ctx  = context.Background()
+	page = bytes.Repeat([]byte("x"), 4096)
+)
+
+var contests = []contest{
+	{
+		work: "One 4 KiB write", rounds: 101, per: writesPerRun, prepare: oneFile,
+		contenders: []contender{
+			writer("", durable, func(name string) error { return atomicfile.WriteFile(name, page, 0o644) }),
+			writer("renameio + directory sync", durable, func(name string) error { return durableRenameio(name, page) }),
+			writer("bare system calls", "durable; no metadata kept", bare),
+			plainRenameio,
+			writer("natefinch/atomic", whole, func(name string) error { return natefinch.WriteFile(name, bytes.NewReader(page)) }),
+			writer("moby atomicwriter", whole, func(name string) error { return atomicwriter.WriteFile(name, page, 0o644) }),
+		},
+	},
+	{
+		work: "The same with `NoDirSync`", rounds: 101, per: writesPerRun, prepare: oneFile,
+		contenders: []contender{
+			writer("", whole, func(name string) error { return atomicfile.WriteFile(name, page, 0o644, atomicfile.NoDirSync()) }),
+			plainRenameio,
+		},
+	},
+	{
+		work: "Replace 1,000 files of 4 KiB in 20 directories, journaled ext4 on a loop device", rounds: 15, per: 1, loop: true,
+		prepare: func(dir string) { writeFiles(dir, 1000) },
+		contenders: []contender{
+			{"", durable, func(dir string) { writeFiles(dir, 1000) }},
+			{"a renameio loop", whole, func(dir string) {
+				for name, data := range tree(dir, 1000) {
+					check(renameio.WriteFile(name, data, 0o644))
+				}
+			}},
+		},
+	},
+	{
+		work: "64 goroutines, each awaiting 20 `Queue` saves of one file", rounds: 15, per: 1, prepare: oneFile,
+		contenders: []contender{
+			{"", durable, func(dir string) {
+				q := atomicfile.NewQueue()
+				crowd(func() error { return <-q.WriteFile(dir+"/f", page, 0o644) })
+			}},
+			{"renameio under a mutex", whole, func(dir string) {
+				var mu sync.Mutex
+				crowd(func() error {
+					mu.Lock()
+					defer mu.Unlock()
+					return renameio.WriteFile(dir+"/f", page, 0o644)
+				})
+			}},
+		},
+	},
+	{
+		work: "64 goroutines, each awaiting 20 `Queue` increments", rounds: 15, per: 1, prepare: oneFile,
+		contenders: []contender{
+			{"", durable, func(dir string) {
+				q := atomicfile.NewQueue()
+				counting(dir+"/f", func() error { return <-q.Update(dir+"/f", 0o644, increment) })
+			}},
+			{"gofrs/flock, renameio + directory sync", durable, func(dir string) {
+				counting(dir+"/f", func() error {
+					lock := flock.New(dir + "/f.lock")
+					check(lock.Lock())
+					defer lock.Close()
+					return durableRenameio(dir+"/f", must(increment(must(os.ReadFile(dir+"/f")))))
+				})
+			}},
+		},
+	},
+	{
+		work: "`Recover` over 100,000 ordinary files in 1,000 directories", rounds: 31, per: 1, readOnly: true,
+		prepare: func(dir string) { ordinaryFiles(dir, 100_000) },
+		contenders: []contender{
+			{"", "recovers", func(dir string) { must(atomicfile.Recover(ctx, dir)) }},
+			{"`filepath.WalkDir`", "only lists", func(dir string) {
+				check(filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }))
+			}},
+		},
+	},
+	{
+		work: "Stream 1 GiB through `File`", rounds: 9, per: 1, prepare: oneFile,
+		contenders: []contender{
+			{"", durable, func(dir string) { stream(dir, 1024) }},
+			{"a plain write and sync", "torn by a crash", func(dir string) {
+				f := must(os.Create(dir + "/f"))
+				pour(f, 1024)
+				check(f.Sync())
+				check(f.Close())
+			}},
+		},
+	},
+}
+
+var plainRenameio = writer("renameio", whole, func(name string) error { return renameio.WriteFile(name, page, 0o644) })
+
+func writer(name, promise string, write func(name string) error) contender {
+	return contender{name, promise, func(dir string) {
+		for range writesPerRun {
+			check(write(dir + "/f"))
+		}
+	}}
+}
+
+func oneFile(dir string) { check(os.WriteFile(dir+"/f", []byte("0"), 0o644)) }
+
+func durableRenameio(name string, data []byte) error {
+	check(renameio.WriteFile(name, data, 0o644))
+	dir := must(os.Open(filepath.Dir(name)))
+	defer dir.Close()
+	return dir.Sync()
+}
+
+func bare(name string) error {
+	fd := must(unix.Open(name+".tmp", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o644))
+	must(unix.Write(fd, page))
+	check(unix.Fsync(fd))
+	check(unix.Close(fd))
+	check(unix.Rename(name+".tmp", name))
+	dir := must(unix.Open(filepath.Dir(name), unix.O_RDONLY, 0))
+	check(unix.Fsync(dir))
+	return unix.Close(dir)
+}
+
+func tree(dir string, files int) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for i := range files {
+			if !yield(fmt.Sprintf("%s/%d/%d.js", dir, i/50, i), page) {
+				return
+			}
+		}
+	}
+}
+
+func writeFiles(dir string, files int) {
+	check(atomicfile.WriteFiles(ctx, tree(dir, files), 0o644, atomicfile.WithParents(0o755)))
+}
+
+func crowd(save func() error) {
+	var all sync.WaitGroup
+	for range 64 {
+		all.Go(func() {
+			for range 20 {
+				check(save())
+			}
+		})
+	}
+	all.Wait()
+}
+
+func increment(old []byte) ([]byte, error) {
+	n, err := strconv.Atoi(string(old))
+	return []byte(strconv.Itoa(n + 1)), err
+}
+
+// counting is a crowd that must not lose an increment.
+func counting(name string, add func() error) {
+	read := func() int { return must(strconv.Atoi(string(must(os.ReadFile(name))))) }
+	before := read()
+	if crowd(add); read() != before+64*20 {
+		panic("an increment was lost")
+	}
+}
+
+func ordinaryFiles(dir string, files int) {
+	for i := range files {
+		sub := fmt.Sprintf("%s/task-%d", dir, i/100)
+		if i%100 == 0 {
+			check(os.Mkdir(sub, 0o755))
+		}
+		check(os.WriteFile(fmt.Sprintf("%s/message-%d.json", sub, i), nil, 0o644))
+	}
+}
+
+func stream(dir string, mebibytes int) {
+	f := must(atomicfile.Create(dir+"/f", 0o644))
+	pour(f, mebibytes)
+	check(f.Commit())
+}
+
+func pour(w io.Writer, mebibytes int) {
+	chunk := bytes.Repeat(page, 256)
+	for range mebibytes {
+		must(w.Write(chunk))
+	}
+}

@@ -1,0 +1,162 @@
+//go:build linux
+
+// Bench measures atomicfile beside its peers, and prints Markdown tables.
+//
+// Each round runs every contender of a row once, in a rotating order, and a
+// ratio is the median of the rounds' ratios. So a slow spell of the machine
+// falls on both sides. It is a module of its own, so that users of the library
+// never download the peers.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+var (
+	parent  = flag.String("dir", os.TempDir(), "work in a new folder in this `directory`")
+	only    = flag.String("only", "", "run only the work that matches this `pattern`")
+	effort  = flag.Float64("effort", 1, "multiply the number of rounds by this `factor`")
+	profile = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+)
+
+// A contender does a row's work once, in a directory that is its own.
+type contender struct {
+	name, promise string
+	run           func(dir string)
+}
+
+// A contest is one piece of work. Its first contender is ours.
+type contest struct {
+	work       string
+	rounds     int
+	per        int  // a run does the work this many times
+	loop       bool // on journaled ext4 on a loop device
+	readOnly   bool // so the contenders can share a directory
+	prepare    func(dir string)
+	contenders []contender
+}
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	wanted := regexp.MustCompile(*only).MatchString
+	top := must(os.MkdirTemp(*parent, "atomicfile-bench-"))
+	defer os.RemoveAll(top)
+	if *profile != "" {
+		check(pprof.StartCPUProfile(must(os.Create(*profile))))
+		defer pprof.StopCPUProfile()
+	}
+	fmt.Printf("%s, %d cores, %s, in %s\n\n", runtime.Version(), runtime.NumCPU(), shell("uname -sr"), shell("findmnt -no FSTYPE -T \"$1\"", top))
+	fmt.Println("| Work | Ours | Against | Its promise | Its time | We are (quartiles) |\n|---|---|---|---|---|---|")
+	for _, c := range contests {
+		if wanted(c.work) {
+			inScratch(top, c.work, c.loop, c.compare)
+		}
+	}
+	fmt.Println("\n| Work, at size n | n | Time at n | Time at 10n | Growth | Heap at n | Heap at 10n |\n|---|---|---|---|---|---|---|")
+	for _, s := range scalings {
+		if wanted(s.work) {
+			inScratch(top, s.work, false, s.measure)
+		}
+	}
+}
+
+// inScratch calls do with a new directory, on a new filesystem if loop is set.
+func inScratch(top, work string, loop bool, do func(dir string)) {
+	dir := must(os.MkdirTemp(top, ""))
+	defer os.RemoveAll(dir)
+	if loop && os.Geteuid() != 0 {
+		fmt.Printf("| %s | skipped: a loop device needs root |\n", work)
+		return
+	} else if loop {
+		shell(`truncate -s 1G "$1.img" && mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0 "$1.img" && mount -o loop "$1.img" "$1"`, dir)
+		defer shell(`umount "$1" && rm "$1.img"`, dir)
+	}
+	do(dir)
+}
+
+func (c contest) compare(top string) {
+	dirs := make([]string, len(c.contenders))
+	for i, who := range c.contenders {
+		if dirs[i] = dirs[0]; i == 0 || !c.readOnly {
+			dirs[i] = must(os.MkdirTemp(top, ""))
+			c.prepare(dirs[i])
+		}
+		who.run(dirs[i])
+	}
+	times := make([][]float64, len(c.contenders))
+	for round := range rounds(c.rounds) {
+		for turn := range c.contenders {
+			i := (round + turn) % len(c.contenders)
+			times[i] = append(times[i], timed(top, func() { c.contenders[i].run(dirs[i]) })/float64(c.per))
+		}
+	}
+	lead := fmt.Sprintf("%s | %s, %s", c.work, duration(quantile(times[0], 0.5)), c.contenders[0].promise)
+	for i, who := range c.contenders[1:] {
+		ratios := slices.Clone(times[i+1])
+		for round := range ratios {
+			ratios[round] /= times[0][round]
+		}
+		fmt.Printf("| %s | %s | %s | %s | **%.2fx** (%.2f to %.2f) |\n", lead, who.name, who.promise,
+			duration(quantile(times[i+1], 0.5)), quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75))
+		lead = "|"
+	}
+}
+
+// timed returns the seconds that do takes. It starts on a clean filesystem, so
+// that no one pays for what another left unsynced.
+func timed(dir string, do func()) float64 {
+	d := must(os.Open(dir))
+	check(unix.Syncfs(int(d.Fd())))
+	check(d.Close())
+	start := time.Now()
+	do()
+	return time.Since(start).Seconds()
+}
+
+func rounds(n int) int { return max(int(float64(n)**effort), 1) }
+
+func quantile(values []float64, q float64) float64 {
+	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
+}
+
+func duration(seconds float64) string {
+	if seconds < 1e-3 {
+		return fmt.Sprintf("%.0f µs", seconds*1e6)
+	} else if seconds < 1 {
+		return fmt.Sprintf("%.3g ms", seconds*1e3)
+	}
+	return fmt.Sprintf("%.3g s", seconds)
+}
+
+func shell(script string, args ...string) string {
+	out, err := exec.Command("sh", append([]string{"-c", script, "sh"}, args...)...).CombinedOutput() //nolint:noctx // nothing cancels it
+	if err != nil {
+		log.Panicf("%s: %v: %s", script, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// check panics, so that the deferred clean-ups run.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/atomicfile/atomicfile"
+)
+
+// A scaling is work whose time should grow in proportion to its size.
+type scaling struct {
+	work         string
+	n            int
+	prepare, run func(dir string, n int)
+}
+
+func nothing(string, int) {}
+
+func recoverAll(dir string, _ int) { must(atomicfile.Recover(ctx, dir)) }
+
+// leftovers makes files whose names have the number in them.
+func leftovers(format string) func(string, int) {
+	return func(dir string, n int) {
+		for i := range n {
+			check(os.WriteFile(dir+"/"+fmt.Sprintf(format, i), []byte("[]"), 0o644))
+		}
+	}
+}
+
+var scalings = []scaling{
+	{"`WriteFiles`, n files", 2000, nothing, writeFiles},
+	{"`Recover`, n ordinary files", 10_000, ordinaryFiles, recoverAll},
+	{"`Recover`, n dead temps in one directory", 2000, leftovers(".%d.atomicfile-tmp-1-1"), recoverAll},
+	{"`Recover`, n lost files in one directory", 300, leftovers(".%d.bak_1798176144873_a.tmp"), recoverAll},
+	{"`Queue`, n saves at once", 20_000, nothing, func(dir string, n int) {
+		q := atomicfile.NewQueue()
+		for range n {
+			q.WriteFile(dir+"/f", page, 0o644)
+		}
+		check(q.Close(ctx))
+	}},
+	{"`File`, n MiB", 103, nothing, stream},
+}
+
+func (s scaling) measure(top string) {
+	once := func(n int, gauge func(dir string, do func()) float64) float64 {
+		dir := must(os.MkdirTemp(top, ""))
+		s.prepare(dir, n)
+		return gauge(dir, func() { s.run(dir, n) })
+	}
+	var small, large, growth []float64
+	for round := range rounds(3) {
+		small, large = append(small, once(s.n, timed)), append(large, once(10*s.n, timed))
+		growth = append(growth, large[round]/small[round])
+	}
+	fmt.Printf("| %s | %d | %s | %s | %.1fx | %.1f MiB | %.1f MiB |\n", s.work, s.n, duration(quantile(small, 0.5)),
+		duration(quantile(large, 0.5)), quantile(growth, 0.5), once(s.n, peakHeap), once(10*s.n, peakHeap))
+}
+
+// peakHeap returns the most MiB that are live in the whole process while do
+// runs, as seen by collecting garbage over and over.
+func peakHeap(_ string, do func()) (peak float64) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		do()
+	}()
+	for {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		peak = max(peak, float64(stats.HeapAlloc)/(1<<20))
+		select {
+		case <-done:
+			return peak
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
