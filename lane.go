@@ -51,6 +51,9 @@ func never(*request) bool { return false }
 func (q *Queue) work(l *lane) {
 	for l != nil {
 		q.serve(l)
+		if q.finish(l) > 1 {
+			q.linger(l)
+		}
 		l = q.next(l)
 	}
 }
@@ -91,7 +94,6 @@ func (q *Queue) serve(l *lane) {
 	defer held.release()
 
 	// Requests start as late as they can, so that more of them share.
-	runtime.Gosched()
 	stop := never
 	if held == nil && err == nil {
 		stop = (*request).updates
@@ -185,8 +187,8 @@ func (q *Queue) failAll(requests []*request, err error) {
 	}
 }
 
-// next finishes what ran on l, and returns the lane to serve now, if any.
-func (q *Queue) next(l *lane) *lane {
+// finish gives out the results of what ran on l, and returns how many.
+func (q *Queue) finish(l *lane) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, r := range l.running {
@@ -202,7 +204,31 @@ func (q *Queue) next(l *lane) *lane {
 	if l.parked {
 		q.parked--
 	}
-	if l.running, l.parked = nil, false; len(l.pending) > 0 {
+	n := len(l.running)
+	l.running, l.parked = nil, false
+	return n
+}
+
+// linger lets those who got results ask again before the next replacement
+// starts. Without it a crowd splits in two halves that take turns.
+func (q *Queue) linger(l *lane) {
+	for round, before := 0, -1; round < 8; round++ {
+		runtime.Gosched()
+		q.mu.Lock()
+		now := len(l.pending)
+		q.mu.Unlock()
+		if now == before {
+			return
+		}
+		before = now
+	}
+}
+
+// next returns the lane to serve after l, if any.
+func (q *Queue) next(l *lane) *lane {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(l.pending) > 0 {
 		q.ready = append(q.ready, l)
 	} else {
 		delete(q.lanes, l.key)

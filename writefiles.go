@@ -27,7 +27,7 @@ import (
 // reuse a buffer once its yield returns. It must not change what a directory's
 // path means, by a chdir, say, as directories are held open.
 func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.FileMode, opts ...Option) error {
-	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, staged: map[entryKey]bool{}}
+	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, busy: map[entryKey]bool{}, outcomes: make(chan []error)}
 	if files == nil {
 		return b.fail(errNilFunc)
 	}
@@ -37,30 +37,33 @@ func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.Fi
 			break
 		}
 		c := *b.call
-		b.note(&c, b.add(&c, data, perm))
+		b.note(name, b.add(&c, data, perm))
 	}
-	b.note(b.call, ctx.Err()) // the sequence may have stopped itself for that reason
+	b.note(b.name, ctx.Err()) // the sequence may have stopped itself for that reason
 	b.settle()
 	return errors.Join(b.errs...)
 }
 
-// These bounds keep a batch under 200 descriptors.
+// These bounds keep a batch near 200 descriptors at most.
 const (
-	maxStaged   = 96   // files, one descriptor each
-	maxDirs     = 32   // two each
-	maxSyncs    = 32   // at once
+	maxStaged   = 64   // files, one descriptor each, and as many being committed
+	maxDirs     = 24   // two each
+	maxSyncs    = 16   // at once
 	maxUnsynced = 4096 // names, to tell of a failed directory sync
 )
 
 // A batch stages many files before it syncs any, so that the first sync finds
 // them all on their way to the disk, and one journal commit serves them all.
+// Meanwhile it stages the next lot.
 type batch struct {
 	*call
-	dirs     map[string]*sharedDir
-	writes   []*pending
-	staged   map[entryKey]bool
-	unsynced int
-	errs     []error
+	dirs       map[string]*sharedDir
+	staged     []*pending
+	committing []*pending
+	outcomes   chan []error      // of those committing
+	busy       map[entryKey]bool // staged or committing
+	unsynced   int
+	errs       []error
 }
 
 // An entryKey is the same for any two spellings of one directory entry.
@@ -68,6 +71,8 @@ type entryKey struct {
 	dir  disk.ID
 	base string
 }
+
+func keyOf(t *target) entryKey { return entryKey{t.Dir.(*sharedDir).id, strings.ToLower(t.base)} }
 
 // A sharedDir stays open, and unsynced, for all the files in it.
 type sharedDir struct {
@@ -78,11 +83,10 @@ type sharedDir struct {
 
 func (*sharedDir) Close() error { return nil }
 
-func (b *batch) note(c *call, err error) bool {
+func (b *batch) note(name string, err error) {
 	if err != nil {
-		b.errs = append(b.errs, c.fail(err))
+		b.errs = append(b.errs, b.failAt(name, err))
 	}
-	return err != nil
 }
 
 func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
@@ -94,9 +98,9 @@ func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
 		return err
 	}
 	// What a write does depends on what is there, so an earlier one must land.
-	key := entryKey{t.Dir.(*sharedDir).id, strings.ToLower(t.base)}
-	if b.staged[key] {
-		b.commit()
+	if b.busy[keyOf(t)] {
+		b.launch()
+		b.land()
 		if err := t.stat(); err != nil {
 			return err
 		}
@@ -106,12 +110,9 @@ func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	if !c.noSync {
-		p.file.WriteBack()
-	}
-	b.staged[key] = true
-	if b.writes = append(b.writes, p); len(b.writes) == maxStaged {
-		b.commit()
+	b.busy[keyOf(t)] = true
+	if b.staged = append(b.staged, p); len(b.staged) == maxStaged {
+		b.launch()
 	}
 	return nil
 }
@@ -135,28 +136,48 @@ func (b *batch) share(c *call, path string) (dir, error) {
 	return dir{b.dirs[path], c, path}, nil
 }
 
-// commit puts the staged files in place.
-func (b *batch) commit() {
-	for i, err := range each(b.writes, (*pending).commit) {
-		if p := b.writes[i]; !b.note(p.call, err) {
+// launch starts to commit the staged files, once the last lot has landed.
+func (b *batch) launch() {
+	b.land()
+	lot := b.staged
+	if b.committing, b.staged = lot, nil; lot == nil {
+		return
+	}
+	go func() {
+		for _, p := range lot {
+			if !p.noSync {
+				p.file.WriteBack()
+			}
+		}
+		b.outcomes <- each(lot, (*pending).commit)
+	}()
+}
+
+// land waits for the files that are being committed.
+func (b *batch) land() {
+	if b.committing == nil {
+		return
+	}
+	for i, err := range <-b.outcomes {
+		p := b.committing[i]
+		delete(b.busy, keyOf(p.target))
+		if b.note(p.name, err); err == nil {
 			d := p.Dir.(*sharedDir)
 			d.changed = append(d.changed, p.name)
 			b.unsynced++
 		}
 	}
-	b.writes = nil
-	clear(b.staged)
+	b.committing = nil
 }
 
 // settle makes all so far durable, and lets go of the directories.
 func (b *batch) settle() {
-	b.commit()
+	b.launch()
+	b.land()
 	dirs := slices.Collect(maps.Values(b.dirs))
 	for i, err := range each(dirs, b.syncDir) {
 		for _, name := range dirs[i].changed {
-			if err != nil {
-				b.errs = append(b.errs, b.failAt(name, err))
-			}
+			b.note(name, err)
 		}
 	}
 	clear(b.dirs)
