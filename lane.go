@@ -51,9 +51,7 @@ func never(*request) bool { return false }
 func (q *Queue) work(l *lane) {
 	for l != nil {
 		q.serve(l)
-		if q.finish(l) > 1 {
-			q.linger(l)
-		}
+		q.linger(l, q.finish(l))
 		l = q.next(l)
 	}
 }
@@ -187,8 +185,9 @@ func (q *Queue) failAll(requests []*request, err error) {
 	}
 }
 
-// finish gives out the results of what ran on l, and returns how many.
-func (q *Queue) finish(l *lane) int {
+// finish gives out the results of what ran on l. It returns how many requests
+// l will have if all who were waiting for one ask again.
+func (q *Queue) finish(l *lane) (crowd int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, r := range l.running {
@@ -199,28 +198,30 @@ func (q *Queue) finish(l *lane) int {
 				q.lost[r.path] = q.callFor(r.name).fail(r.err)
 			}
 		}
-		r.finish()
+		if r.finish(); len(r.result) == 0 {
+			crowd++
+		}
 	}
 	if l.parked {
 		q.parked--
 	}
-	n := len(l.running)
 	l.running, l.parked = nil, false
-	return n
+	return crowd + len(l.pending)
 }
 
-// linger lets those who got results ask again before the next replacement
-// starts. Without it a crowd splits in two halves that take turns.
-func (q *Queue) linger(l *lane) {
-	for round, before := 0, -1; round < 8; round++ {
-		runtime.Gosched()
+// linger gives a crowd a moment, less than a sync takes, to ask again before
+// the next replacement starts. Without it they split in two that take turns.
+// It yields rather than sleeps, as a sleep may last a millisecond.
+func (q *Queue) linger(l *lane, crowd int) {
+	began := time.Now()
+	for i := 0; crowd > 1 && i < 32*crowd && time.Since(began) < 300*time.Microsecond; i++ {
 		q.mu.Lock()
-		now := len(l.pending)
+		gathered := len(l.pending) >= crowd
 		q.mu.Unlock()
-		if now == before {
+		if gathered {
 			return
 		}
-		before = now
+		runtime.Gosched()
 	}
 }
 

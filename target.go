@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -157,7 +156,7 @@ func asDir(path string) string {
 
 // tidy is [filepath.Clean] where that cannot change what path means.
 func tidy(path string) string {
-	if _, _, slash := split(path); slash || slices.Contains(strings.Split(filepath.ToSlash(path), "/"), "..") {
+	if _, _, slash := split(path); slash || strings.Contains("/"+filepath.ToSlash(path)+"/", "/../") {
 		return path
 	}
 	return filepath.Clean(path)

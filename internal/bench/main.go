@@ -2,7 +2,7 @@
 
 // Bench measures atomicfile beside its peers, and prints Markdown tables.
 //
-// Each round runs every contender of a row once, in a rotating order, and a
+// Each round runs every contender of a row once, in a shuffled order, and a
 // ratio is the median of the rounds' ratios. So a slow spell of the machine
 // falls on both sides. It is a module of its own, so that users of the library
 // never download the peers.
@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"regexp"
@@ -97,9 +98,9 @@ func (c contest) compare(top string) {
 		who.run(dirs[i])
 	}
 	times := make([][]float64, len(c.contenders))
-	for round := range rounds(c.rounds) {
-		for turn := range c.contenders {
-			i := (round + turn) % len(c.contenders)
+	order := rand.New(rand.NewPCG(1, 1))
+	for range rounds(c.rounds) {
+		for _, i := range order.Perm(len(c.contenders)) {
 			times[i] = append(times[i], timed(top, func() { c.contenders[i].run(dirs[i]) })/float64(c.per))
 		}
 	}
