@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 )
@@ -17,6 +18,7 @@ import (
 type File struct {
 	*call
 	file disk.File
+	out  eagerWriter
 
 	mu     sync.Mutex
 	p      *pending // nil once committed or closed
@@ -38,7 +40,7 @@ func Create(name string, perm fs.FileMode, opts ...Option) (*File, error) {
 		t.Close()
 		return nil, c.fail(err)
 	}
-	return &File{call: c, file: p.file, p: p}, nil
+	return &File{call: c, file: p.file, out: eagerWriter{file: p.file, lazy: c.noSync}, p: p}, nil
 }
 
 // Name returns the name that was given to [Create].
@@ -46,7 +48,7 @@ func (f *File) Name() string { return f.name }
 
 // Write implements [io.Writer].
 func (f *File) Write(b []byte) (int, error) {
-	return attempt(f, func() (int, error) { return f.file.Write(b) })
+	return attempt(f, func() (int, error) { return f.out.Write(b) })
 }
 
 // WriteString implements [io.StringWriter].
@@ -65,7 +67,7 @@ func (f *File) Seek(offset int64, whence int) (int64, error) {
 // ReadFrom implements [io.ReaderFrom]. An error from r is sticky too, so half
 // a copy cannot be committed.
 func (f *File) ReadFrom(r io.Reader) (int64, error) {
-	return attempt(f, func() (int64, error) { return io.Copy(f.file, r) })
+	return attempt(f, func() (int64, error) { return io.Copy(&f.out, r) })
 }
 
 // attempt does some I/O on a File that has not failed, and notes its failure.
@@ -151,4 +153,21 @@ func (f *File) Close() error {
 	}
 	defer p.Close()
 	return f.fail(p.discard())
+}
+
+// An eagerWriter sends a long stream to the disk as it comes, which leaves the
+// sync little to wait for.
+type eagerWriter struct {
+	file    disk.File
+	lazy    bool // there will be no sync
+	written atomic.Int64
+}
+
+func (w *eagerWriter) Write(b []byte) (int, error) {
+	const stride = 8 << 20
+	n, err := w.file.Write(b)
+	if total := w.written.Add(int64(n)); total%stride < int64(n) && !w.lazy {
+		w.file.WriteBack()
+	}
+	return n, err
 }

@@ -37,7 +37,7 @@ var (
 
 var contests = []contest{
 	{
-		work: "One 4 KiB write", rounds: 101, per: writesPerRun, prepare: oneFile,
+		work: "One 4 KiB write", rounds: 201, per: writesPerRun, prepare: oneFile,
 		contenders: []contender{
 			writer("", durable, func(name string) error { return atomicfile.WriteFile(name, page, 0o644) }),
 			writer("renameio + directory sync", durable, func(name string) error { return durableRenameio(name, page) }),
@@ -48,14 +48,14 @@ var contests = []contest{
 		},
 	},
 	{
-		work: "The same with `NoDirSync`", rounds: 101, per: writesPerRun, prepare: oneFile,
+		work: "The same with `NoDirSync`", rounds: 201, per: writesPerRun, prepare: oneFile,
 		contenders: []contender{
 			writer("", whole, func(name string) error { return atomicfile.WriteFile(name, page, 0o644, atomicfile.NoDirSync()) }),
 			plainRenameio,
 		},
 	},
 	{
-		work: "Replace 1,000 files of 4 KiB in 20 directories, journaled ext4 on a loop device", rounds: 15, per: 1, loop: true,
+		work: "Replace 1,000 files of 4 KiB in 20 directories, journaled ext4 on a loop device", rounds: 31, per: 1, loop: true,
 		prepare: func(dir string) { writeFiles(dir, 1000) },
 		contenders: []contender{
 			{"", durable, func(dir string) { writeFiles(dir, 1000) }},
@@ -111,17 +111,20 @@ var contests = []contest{
 		},
 	},
 	{
-		work: "Stream 1 GiB through `File`", rounds: 9, per: 1, prepare: oneFile,
-		contenders: []contender{
-			{"", durable, func(dir string) { stream(dir, 1024) }},
-			{"a plain write and sync", "torn by a crash", func(dir string) {
-				f := must(os.Create(dir + "/f"))
-				pour(f, 1024)
-				check(f.Sync())
-				check(f.Close())
-			}},
-		},
+		work: "Stream 1 GiB through `File` to a new file", rounds: 15, per: 1, prepare: oneFile, contenders: streamers,
+		reset: func(dir string) { check(os.Remove(dir + "/f")) },
 	},
+	{work: "Stream 1 GiB over an old one", rounds: 9, per: 1, prepare: oneFile, contenders: streamers},
+}
+
+var streamers = []contender{
+	{"", durable, func(dir string) { stream(dir, 1024) }},
+	{"a plain write and sync", "torn by a crash", func(dir string) {
+		f := must(os.Create(dir + "/f"))
+		pour(f, 1024)
+		check(f.Sync())
+		check(f.Close())
+	}},
 }
 
 var plainRenameio = writer("renameio", whole, func(name string) error { return renameio.WriteFile(name, page, 0o644) })

@@ -46,6 +46,7 @@ type contest struct {
 	loop       bool // on journaled ext4 on a loop device
 	readOnly   bool // so the contenders can share a directory
 	prepare    func(dir string)
+	reset      func(dir string) // before each run, untimed
 	contenders []contender
 }
 
@@ -101,6 +102,9 @@ func (c contest) compare(top string) {
 	order := rand.New(rand.NewPCG(1, 1))
 	for range rounds(c.rounds) {
 		for _, i := range order.Perm(len(c.contenders)) {
+			if c.reset != nil {
+				c.reset(dirs[i])
+			}
 			times[i] = append(times[i], timed(top, func() { c.contenders[i].run(dirs[i]) })/float64(c.per))
 		}
 	}
