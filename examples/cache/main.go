@@ -71,7 +71,9 @@ func (c cache) set(ctx context.Context, key, value string) error {
 func (c cache) clear(ctx context.Context) error {
 	return errors.Join(
 		atomicfile.Clear(ctx, string(c), func(name string) bool { return name == "toolchain" || name == "state.json" }),
-		c.edit(ctx, func(s state) { maps.DeleteFunc(s, func(key string, _ json.RawMessage) bool { return key != "settings" }) }),
+		c.edit(ctx, func(s state) {
+			maps.DeleteFunc(s, func(key string, _ json.RawMessage) bool { return key != "settings" })
+		}),
 	)
 }
 
