@@ -27,7 +27,7 @@ import (
 // reuse a buffer once its yield returns. It must not change what a directory's
 // path means, by a chdir, say, as directories are held open.
 func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.FileMode, opts ...Option) error {
-	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, busy: map[entryKey]bool{}, outcomes: make(chan []error)}
+	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, busy: map[entryKey]bool{}}
 	if files == nil {
 		return b.fail(errNilFunc)
 	}
@@ -46,24 +46,30 @@ func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.Fi
 
 // These bounds keep a batch near 200 descriptors at most.
 const (
-	maxStaged   = 64   // files, one descriptor each, and as many being committed
-	maxDirs     = 24   // two each
-	maxSyncs    = 16   // at once
+	lotSize     = 48   // files, one descriptor each
+	maxLots     = 2    // being committed, while a third is staged
+	maxDirs     = 24   // two descriptors each
+	maxSyncs    = 16   // at once, in a lot
 	maxUnsynced = 4096 // names, to tell of a failed directory sync
 )
 
-// A batch stages many files before it syncs any, so that the first sync finds
-// them all on their way to the disk, and one journal commit serves them all.
-// Meanwhile it stages the next lot.
+// A batch stages a whole lot of files before it syncs any, so that the first
+// sync finds them all on their way to the disk, and one journal commit serves
+// them all. Meanwhile it stages the next lot.
 type batch struct {
 	*call
-	dirs       map[string]*sharedDir
-	staged     []*pending
-	committing []*pending
-	outcomes   chan []error      // of those committing
-	busy       map[entryKey]bool // staged or committing
-	unsynced   int
-	errs       []error
+	dirs     map[string]*sharedDir
+	staged   []*pending
+	lots     []lot
+	busy     map[entryKey]bool // staged, or in a lot
+	unsynced int
+	errs     []error
+}
+
+// A lot is files that are being committed.
+type lot struct {
+	files    []*pending
+	outcomes chan []error
 }
 
 // An entryKey is the same for any two spellings of one directory entry.
@@ -99,8 +105,7 @@ func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
 	}
 	// What a write does depends on what is there, so an earlier one must land.
 	if b.busy[keyOf(t)] {
-		b.launch()
-		b.land()
+		b.drain()
 		if err := t.stat(); err != nil {
 			return err
 		}
@@ -111,7 +116,7 @@ func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
 		return err
 	}
 	b.busy[keyOf(t)] = true
-	if b.staged = append(b.staged, p); len(b.staged) == maxStaged {
+	if b.staged = append(b.staged, p); len(b.staged) == lotSize {
 		b.launch()
 	}
 	return nil
@@ -136,30 +141,29 @@ func (b *batch) share(c *call, path string) (dir, error) {
 	return dir{b.dirs[path], c, path}, nil
 }
 
-// launch starts to commit the staged files, once the last lot has landed.
+// launch starts to commit the staged files, once there is room.
 func (b *batch) launch() {
-	b.land()
-	lot := b.staged
-	if b.committing, b.staged = lot, nil; lot == nil {
-		return
+	if len(b.lots) == maxLots {
+		b.land()
 	}
+	l := lot{b.staged, make(chan []error)}
+	b.lots, b.staged = append(b.lots, l), nil
 	go func() {
-		for _, p := range lot {
+		for _, p := range l.files {
 			if !p.noSync {
 				p.file.WriteBack()
 			}
 		}
-		b.outcomes <- each(lot, (*pending).commit)
+		l.outcomes <- each(l.files, (*pending).commit)
 	}()
 }
 
-// land waits for the files that are being committed.
+// land waits for the oldest lot.
 func (b *batch) land() {
-	if b.committing == nil {
-		return
-	}
-	for i, err := range <-b.outcomes {
-		p := b.committing[i]
+	l := b.lots[0]
+	b.lots = b.lots[1:]
+	for i, err := range <-l.outcomes {
+		p := l.files[i]
 		delete(b.busy, keyOf(p.target))
 		if b.note(p.name, err); err == nil {
 			d := p.Dir.(*sharedDir)
@@ -167,13 +171,18 @@ func (b *batch) land() {
 			b.unsynced++
 		}
 	}
-	b.committing = nil
+}
+
+// drain puts all files so far in place.
+func (b *batch) drain() {
+	for b.launch(); len(b.lots) > 0; {
+		b.land()
+	}
 }
 
 // settle makes all so far durable, and lets go of the directories.
 func (b *batch) settle() {
-	b.launch()
-	b.land()
+	b.drain()
 	dirs := slices.Collect(maps.Values(b.dirs))
 	for i, err := range each(dirs, b.syncDir) {
 		for _, name := range dirs[i].changed {
