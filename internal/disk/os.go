@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -53,25 +52,6 @@ func (d *osDir) OpenDir(name string) (Dir, error) {
 		return nil, osFS{d.root}.whyNoDir(name+"/", bare(err))
 	}
 	return newDir(root, d.confined)
-}
-
-// list yields the entries of the directory f, a few at a time, and closes it.
-func list(f *os.File, yield func(Entry, error) bool) {
-	defer f.Close()
-	for {
-		entries, err := f.ReadDir(256)
-		for _, e := range entries {
-			if !yield(Entry{e.Name(), e.Type()}, nil) {
-				return
-			}
-		}
-		if err != nil {
-			if !errors.Is(err, io.EOF) {
-				yield(Entry{}, bare(err))
-			}
-			return
-		}
-	}
 }
 
 func (d *osDir) Touch(name string) error {

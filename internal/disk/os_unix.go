@@ -166,13 +166,12 @@ func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
 
 func (d *osDir) List() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		// A file that an os.Root opened would stat every entry.
 		fd, err := d.openat(".", unix.O_RDONLY)
 		if err != nil {
 			yield(Entry{}, err)
 			return
 		}
-		list(os.NewFile(uintptr(fd), d.root.Name()), yield)
+		d.listFD(fd, yield)
 	}
 }
 

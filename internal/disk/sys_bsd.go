@@ -2,7 +2,11 @@
 
 package disk
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 // The flags that a replacement keeps: UF_NODUMP and UF_HIDDEN. The others
 // forbid replacing, or describe the old content.
@@ -19,6 +23,11 @@ func setFlags(fd, flags int) error {
 		return nil
 	}
 	return unix.Fchflags(fd, flags)
+}
+
+// listFD does not use d.root's own files, which would stat every entry.
+func (d *osDir) listFD(fd int, yield func(Entry, error) bool) {
+	list(os.NewFile(uintptr(fd), d.root.Name()), yield)
 }
 
 // ACLs are out of reach without cgo, and the rest is Linux's alone.
