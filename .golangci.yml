@@ -3,7 +3,6 @@ version: "2"
 linters:
   default: standard
   enable:
-    - bodyclose
     - copyloopvar
     - durationcheck
     - errorlint
@@ -19,16 +18,11 @@ linters:
     - usetesting
   settings:
     errcheck:
-      # What a close could report, a sync or Seal has reported already.
-      exclude-functions:
-        - (io.Closer).Close
-        - (*os.File).Close
-        - (*os.Root).Close
-        - (*io.PipeWriter).Close
-        - golang.org/x/sys/unix.Close
-        - golang.org/x/sys/windows.CloseHandle
+      # It runs when there is already an error to return, or nothing to remove.
+      exclude-functions: ["(*github.com/atomicfile/atomicfile.pending).discard"]
     testifylint:
       disable:
+        - encoded-compare # the bytes matter, not only the value
         - require-error # goroutines and callbacks must use assert
   exclusions:
     presets: [std-error-handling]
@@ -36,6 +30,9 @@ linters:
       # System calls return bare codes.
       - path: internal/disk/
         linters: [errorlint]
+      # It always releases.
+      - source: defer unlock\(\)
+        linters: [errcheck]
 
 formatters:
   enable: [gofmt]

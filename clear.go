@@ -148,15 +148,17 @@ func (r *recovery) families(d dir) (families map[string][]names.Name, ours []lef
 func (t *target) retireFamily(retired []string, leftovers []names.Name) (_ []string, err error) {
 	age := map[string]int64{}
 	for _, n := range leftovers {
-		age[n.Base] = math.MaxInt64
-		if n.Kind == names.Backup {
+		switch n.Kind {
+		case names.Backup:
 			age[n.Base] = n.Time
-		} else if n.Kind == names.OtherBackup {
+		case names.OtherBackup:
 			info, err := t.lstat(n.Base)
 			if ignore(err, fs.ErrNotExist) != nil {
 				return retired, err
 			}
 			age[n.Base] = info.ModTime.UnixMilli()
+		default:
+			age[n.Base] = math.MaxInt64
 		}
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(age), func(a, b string) int { return cmp.Compare(age[a], age[b]) }) {

@@ -134,7 +134,8 @@ func loop(t *testing.T, do func() error) (stop func() int) {
 	var running sync.WaitGroup
 	rounds := 0
 	running.Go(func() {
-		for ; !stopped.Load() && assert.NoError(t, do()); rounds++ {
+		for !stopped.Load() && assert.NoError(t, do()) {
+			rounds++
 		}
 	})
 	stop = func() int {

@@ -240,9 +240,10 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 	t.Run("where all files have one id, a failed rename still fails", func(t *testing.T) {
 		d := sim.From(tree{"f": oldJSON})
 		require.ErrorIs(t, write("f")("", atomicfile.On(sim.Intercept(d, func(c sim.Call, do func() error) error {
-			if c.Op == "Dir.Rename" {
+			switch c.Op {
+			case "Dir.Rename":
 				return syscall.EIO
-			} else if c.Op == "File.Stat" || c.Op == "Dir.Lstat" {
+			case "File.Stat", "Dir.Lstat":
 				return nil // with the zero Info
 			}
 			return do()

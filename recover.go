@@ -177,11 +177,12 @@ func (r *recovery) sweep(d dir, found []leftover) {
 			continue
 		}
 		err := syncErr
-		if l.Kind == names.Lock {
+		switch {
+		case l.Kind == names.Lock:
 			err = r.removeLock(d, l.Base)
-		} else if l.Kind != names.Retired {
+		case l.Kind != names.Retired:
 			err = r.removeTemp(d, l)
-		} else if err == nil && !r.dry {
+		case err == nil && !r.dry:
 			err = d.removeAll(l.Base)
 		}
 		switch {

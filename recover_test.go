@@ -189,12 +189,12 @@ func TestWriterOutlivesARecoverThatTakesItsTemp(t *testing.T) {
 
 func TestOtherWritersLeftovers(t *testing.T) {
 	const uuid = ".0f8fad5b-d9cb-469f-a165-70867728950e.tmp"
-	ages := map[string]time.Duration{
+	ages := map[string]int{
 		".f.1" + uuid: 61, ".f.2" + uuid: 59, "f.tmp1": 61, "f.tmp1x": 61, "xf.tmp1": 61, "g.1": 10, "g.2": 5, "g.3": 70,
 	}
 	dir := t.TempDir()
 	for name, minutes := range ages {
-		age(t, filepath.Join(plantIn(t, dir, tree{name: name}), name), minutes*time.Minute)
+		age(t, filepath.Join(plantIn(t, dir, tree{name: name}), name), time.Duration(minutes)*time.Minute)
 	}
 	assert.Equal(t, "promoted g, removed .f.1"+uuid+", removed f.tmp1, busy .f.2"+uuid, recoverChecked(t, dir, dir,
 		atomicfile.WithTemps(regexp.MustCompile(`(f)\.tmp\d`)), atomicfile.WithTemps(regexp.MustCompile(`(g)\.\d`)),

@@ -20,7 +20,7 @@ import (
 // leaves. Any other error means that nothing has changed.
 func RemoveAll(name string, opts ...Option) error {
 	c := newCall(context.Background(), "remove", name, opts)
-	if _, last := filepath.Split(strings.TrimRight(name, "/"+string(filepath.Separator))); name != "" && (last == "" || last == "." || last == "..") {
+	if _, last := filepath.Split(strings.TrimRight(filepath.ToSlash(name), "/")); name != "" && (last == "" || last == "." || last == "..") {
 		return c.fail(invalid("name the directory from its parent"))
 	}
 	t, err := c.locate(false, false, c.openDir)

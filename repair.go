@@ -194,11 +194,12 @@ func (p *repair) survey() (s scene, err error) {
 			list, readIt = &s.backups, read
 		}
 		e, err := p.judge(l.Name, readIt)
-		if err != nil {
+		switch {
+		case err != nil:
 			return s, err
-		} else if e.condition != missing {
+		case e.condition != missing:
 			*list = append(*list, e)
-		} else if l.Kind != names.New && read {
+		case l.Kind != names.New && read:
 			return s, errChanged
 		}
 	}

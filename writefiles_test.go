@@ -67,7 +67,10 @@ func TestWriteFiles(t *testing.T) {
 
 func manyFiles(dir string, files, dirs int) func(func(string, []byte) bool) {
 	return func(yield func(string, []byte) bool) {
-		for i := 0; i < files && yield(fmt.Sprintf("%s%d/%d", dir, i%dirs, i), []byte(newJSON)); i++ {
+		for i := range files {
+			if !yield(fmt.Sprintf("%s%d/%d", dir, i%dirs, i), []byte(newJSON)) {
+				return
+			}
 		}
 	}
 }

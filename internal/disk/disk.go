@@ -88,6 +88,7 @@ type File interface {
 // Access is the purpose for which a file is opened.
 type Access int
 
+// The purposes.
 const (
 	Read     Access = iota
 	ReadSync        // to read and then sync

@@ -35,11 +35,13 @@ func Mismatch(text []byte, e *json.UnmarshalTypeError) (_ Position, ok bool) {
 	dec := json.NewDecoder(bytes.NewReader(text))
 	dec.UseNumber()
 	for {
-		// The offset lies just after a scalar or an opening bracket.
-		rest := bytes.TrimLeft(text[dec.InputOffset():], space+",:")
-		if _, err := dec.Token(); err != nil || dec.InputOffset() >= e.Offset {
-			ok = err == nil && dec.InputOffset() == e.Offset && strings.IndexByte(starts, rest[0]) >= 0
-			return at(text, len(text)-len(rest)), ok
+		start := len(text) - len(bytes.TrimLeft(text[dec.InputOffset():], space+",:"))
+		if _, err := dec.Token(); err != nil || int64(start) > e.Offset {
+			return Position{}, false
+		}
+		// Versions of encoding/json differ on which end of the token they give.
+		if (dec.InputOffset() == e.Offset || int64(start) == e.Offset) && strings.IndexByte(starts, text[start]) >= 0 {
+			return at(text, start), true
 		}
 	}
 }
@@ -51,7 +53,7 @@ type Error struct {
 	Damaged bool // it shows what a crash does: empty, NUL-filled or cut short
 }
 
-func (e *Error) Error() string { return e.Position.String() + ": " + e.Cause }
+func (e *Error) Error() string { return fmt.Sprintf("%v: %s", e.Position, e.Cause) }
 
 // Damaged reports whether err is an [*Error] for what a crash does to a file.
 func Damaged(err error) bool {
@@ -99,11 +101,18 @@ func check(text []byte) error {
 func firstFault(text []byte) (offset int, cause string) {
 	var value json.RawMessage
 	var syntax *json.SyntaxError
-	if !errors.As(json.Unmarshal(text, &value), &syntax) ||
-		errors.Is(json.NewDecoder(bytes.NewReader(text)).Decode(&value), io.ErrUnexpectedEOF) {
+	if !errors.As(json.Unmarshal(text, &value), &syntax) {
 		return len(text), ""
 	}
-	return max(int(syntax.Offset)-1, 0), syntax.Error()
+	// Its versions differ by a few bytes on where that is, so ask of each byte.
+	for offset = max(int(syntax.Offset)-1, 0); offset < len(text); offset++ {
+		head := text[:offset+1]
+		err := json.NewDecoder(bytes.NewReader(head)).Decode(&value)
+		if !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, io.EOF) && !json.Valid(head) {
+			break
+		}
+	}
+	return offset, syntax.Error()
 }
 
 // explain names the habit behind the fault at offset, and where to mend it.

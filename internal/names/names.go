@@ -20,23 +20,17 @@ import (
 // A Kind is what a name says that its entry is.
 type Kind int
 
+// The kinds, in which B is the target's base name.
 const (
-	Ordinary Kind = iota
-
-	// Ours, whose Owner is a stem.
-	Temp    // .<stem>.atomicfile-tmp-<pid>-<digits>
-	Retired // .<stem>.atomicfile-old-<digits>
-	Lock    // .<stem>.atomicfile-lock or .<stem>.atomicfile-gate
-
-	Kept // B.kept-<digits>
-
-	// The two-rename writer's.
-	New    // .B.new_<ms>_<base36>.tmp
-	Backup // .B.bak_<ms>_<base36>.tmp
-
-	// Other writers'.
-	OtherTemp   // .B.<pid>.<uuid>.tmp, or by a pattern
-	OtherBackup // by a pattern
+	Ordinary    Kind = iota
+	Temp             // .<stem>.atomicfile-tmp-<pid>-<digits>
+	Retired          // .<stem>.atomicfile-old-<digits>
+	Lock             // .<stem>.atomicfile-lock or .<stem>.atomicfile-gate
+	Kept             // B.kept-<digits>
+	New              // .B.new_<ms>_<base36>.tmp, of the two-rename writer
+	Backup           // .B.bak_<ms>_<base36>.tmp, likewise
+	OtherTemp        // .B.<pid>.<uuid>.tmp, or by a pattern
+	OtherBackup      // by a pattern
 )
 
 // Ours reports whether k is a temp, a retired entry or a lock of ours.
@@ -46,7 +40,7 @@ func (k Kind) Ours() bool { return k == Temp || k == Retired || k == Lock }
 type Name struct {
 	Base  string
 	Kind  Kind
-	Owner string // the target that it belongs to
+	Owner string // the target that it belongs to, or if it is ours the stem
 	Time  int64  // the <ms> of a New or a Backup
 }
 
