@@ -42,7 +42,7 @@ func ReadJSON(name string, v any, opts ...Option) error {
 	}
 	text, err := jsontext.Decode(raw)
 	if err == nil {
-		err = json.Unmarshal(text, v)
+		err = json.Unmarshal(bytes.TrimSpace(text), v)
 	}
 	return c.fail(describe(err, text))
 }
@@ -75,7 +75,7 @@ func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn fu
 		if old != nil {
 			text, err := jsontext.Decode(old)
 			if err == nil {
-				dec := json.NewDecoder(bytes.NewReader(text))
+				dec := json.NewDecoder(bytes.NewReader(bytes.TrimSpace(text)))
 				dec.UseNumber()
 				dec.DisallowUnknownFields()
 				err = dec.Decode(&v)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -27,20 +28,22 @@ func at(text []byte, offset int) Position {
 	return Position{bytes.Count(before, []byte("\n")) + 1, utf8.RuneCount(line) + 1}
 }
 
-// Mismatch returns the start of the value that e is about. If e came from a
-// type's own UnmarshalJSON, its offset is not one in text, and ok is false.
+// Mismatch returns the start of the value that e, an error in decoding text
+// without the white space around it, is about. If e came from a type's own
+// UnmarshalJSON, its offset is not one in text, and ok is false.
 func Mismatch(text []byte, e *json.UnmarshalTypeError) (_ Position, ok bool) {
 	kind, _, _ := strings.Cut(e.Value, " ")
 	starts := map[string]string{"string": `"`, "object": "{", "array": "[", "bool": "tf", "number": `-0123456789"`}[kind]
 	dec := json.NewDecoder(bytes.NewReader(text))
 	dec.UseNumber()
+	offset := len(text) - len(bytes.TrimLeft(text, space)) + int(e.Offset)
 	for {
 		start := len(text) - len(bytes.TrimLeft(text[dec.InputOffset():], space+",:"))
-		if _, err := dec.Token(); err != nil || int64(start) > e.Offset {
+		if _, err := dec.Token(); err != nil || start > offset {
 			return Position{}, false
 		}
 		// Versions of encoding/json differ on which end of the token they give.
-		if (dec.InputOffset() == e.Offset || int64(start) == e.Offset) && strings.IndexByte(starts, text[start]) >= 0 {
+		if (int(dec.InputOffset()) == offset || start == offset) && strings.IndexByte(starts, text[start]) >= 0 {
 			return at(text, start), true
 		}
 	}
@@ -142,6 +145,10 @@ func explain(text []byte, offset int, syntax string) (int, string) {
 		return offset, `curly quotes; use straight double quotes (")`
 	case r == '"' && !n.quoted && offset > len(before):
 		return offset, syntax + "; is a comma or colon missing before it?"
+	case r == '`':
+		return offset, "a backquote, as of a Markdown code fence"
+	case unicode.IsLetter(r) && !n.quoted:
+		return offset, "a word that is not true, false or null; text and names go in double quotes, and NaN and Infinity do not exist"
 	case r >= utf8.RuneSelf:
 		return offset, fmt.Sprintf("unexpected character %#U", r)
 	}
