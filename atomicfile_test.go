@@ -273,6 +273,10 @@ func TestIfChangedLeavesAnEqualFileAlone(t *testing.T) {
 }
 
 func TestExactPermReplacesAReadOnlyFile(t *testing.T) {
+	d := sim.New()
+	for range 2 {
+		require.NoError(t, atomicfile.WriteFile("f", nil, 0o444, atomicfile.ExactPerm(), atomicfile.On(d)))
+	}
 	name := t.TempDir() + "/f"
 	for i, perm := range []fs.FileMode{0o444, 0o444, 0o666} {
 		data := []byte{byte(min(i, 1))} // the last differs only in its mode

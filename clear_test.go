@@ -108,7 +108,7 @@ func TestFailedClearBlocksNoLaterOne(t *testing.T) {
 	}))
 	require.ErrorIs(t, err, syscall.EIO)
 	assert.Equal(t, tree{"b": ""}, look(t, dir))
-	require.NoError(t, others["Clear"](dir))
+	require.NoError(t, atomicfile.Clear(within(t, 10*time.Second), dir, nil))
 	assert.Empty(t, look(t, dir))
 }
 

@@ -182,7 +182,7 @@ type selfDecoding struct{ N int }
 func (s *selfDecoding) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &s.N) }
 
 func TestWrongTypeIsNeverGivenAWrongPosition(t *testing.T) {
-	err := atomicfile.ReadJSON(plant(t, tree{"f": "[\n1,\n2,\n\"three\"]"})+"/f", new([]selfDecoding))
+	err := atomicfile.ReadJSON(plant(t, tree{"f": "[\n1,\n2,\n\"x\"]"})+"/f", new([]selfDecoding))
 	require.ErrorAs(t, err, new(*json.UnmarshalTypeError))
 	assert.NotRegexp(t, "line [123]", err.Error())
 }

@@ -226,6 +226,7 @@ func TestWriteBeforeAnUpdateDoesNotWaitForItsLock(t *testing.T) {
 	dir := t.TempDir()
 	q, unlock := atomicfile.NewQueue(), hold(t, dir+"/f")
 	first, _ := q.WriteFile(dir+"/f", []byte("1"), 0o644), q.Update(dir+"/f", 0o644, increment)
+	require.Eventually(t, func() bool { return len(first) == 1 }, 10*time.Second, time.Millisecond)
 	require.NoError(t, <-first)
 	require.NoError(t, errors.Join(unlock(), q.Close(t.Context())))
 	assert.Equal(t, tree{"f": "2"}, look(t, dir))
