@@ -2,6 +2,7 @@ package atomicfile_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"sync"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -411,3 +413,20 @@ func TestCommitRefusesALinkThatHasAppeared(t *testing.T) {
 	require.ErrorIs(t, f.Commit(), atomicfile.ErrNotReplaceable)
 	assert.Equal(t, tree{"f": "-> g"}, look(t, dir))
 }
+
+// A long stream starts write-back. The race detector judges this test.
+func TestCloseDuringALongCopyIsSafe(t *testing.T) {
+	dir := t.TempDir()
+	f, err := atomicfile.Create(dir+"/f", 0o644)
+	require.NoError(t, err)
+	rest, end := io.Pipe()
+	time.AfterFunc(200*time.Millisecond, func() { end.CloseWithError(cmp.Or(f.Close(), errRefused)) })
+	require.Error(t, second(f.ReadFrom(io.MultiReader(bytes.NewReader(make([]byte, 8<<20)), sleeper{}, rest))))
+	require.ErrorIs(t, second(rest.Read(nil)), errRefused)
+	assert.Empty(t, look(t, dir))
+}
+
+// A sleeper is empty, and slow to say so.
+type sleeper struct{}
+
+func (sleeper) Read([]byte) (int, error) { time.Sleep(300 * time.Millisecond); return 0, io.EOF }

@@ -21,9 +21,9 @@ import (
 // others, and are waited for until ctx ends. Concurrent calls each apply their
 // own keep. A failed entry does not stop the rest; the errors come back joined.
 //
-// Live locks and temps stay. Whatever [Recover] recognises as belonging to a
-// name, such as a backup, shares that name's fate: keep is asked only about
-// the name.
+// This package's live locks and temps stay. Whatever [Recover] recognises as
+// belonging to a name, such as a backup, shares that name's fate: keep is asked
+// only about the name.
 func Clear(ctx context.Context, dir string, keep func(name string) bool, opts ...Option) error {
 	r, err := newRecovery(newCall(ctx, "clear", dir, opts))
 	if err != nil {
@@ -68,6 +68,10 @@ const maxGates = 32
 // clearFree removes those of the doomed whose lock is free, and returns the rest.
 func (r *recovery) clearFree(d dir, doomed []*waiter) (busy []*waiter) {
 	for batch := range slices.Chunk(doomed, batchSize(len(doomed))) {
+		if r.ctx.Err() != nil {
+			busy = append(busy, batch...)
+			continue
+		}
 		var locks []*lock
 		for _, w := range batch {
 			l, err := w.poll(w.gate != nil)

@@ -143,3 +143,26 @@ func TestClearWaitsForManyEntriesWithFewDescriptors(t *testing.T) {
 		assert.Empty(t, visible(d.Tree()))
 	})
 }
+
+func TestClearTakesNoUnlistedDirectoryForAnEmptyLock(t *testing.T) {
+	kept := tree{"pkg.lock": sim.Directory, "pkg.lock/a": "A"}
+	d, opened := sim.From(union(kept, tree{"pkg": ""})), false
+	require.NoError(t, atomicfile.Clear(t.Context(), ".", keeping("pkg.lock"), atomicfile.On(sim.Intercept(d, func(c sim.Call, do func() error) error {
+		inside := opened
+		if opened = c.Name == "pkg.lock"; inside && c.Op == "Dir.List" {
+			return syscall.EIO
+		}
+		return do()
+	}))))
+	assert.Equal(t, kept, d.Tree())
+}
+
+func TestCancelledClearStopsBetweenBatches(t *testing.T) {
+	d := sim.New()
+	require.NoError(t, atomicfile.WriteFiles(t.Context(), manyFiles("", 100, 1), 0o644, atomicfile.On(d), atomicfile.WithParents(0o755)))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	require.ErrorIs(t, atomicfile.Clear(ctx, "0", nil, atomicfile.On(d), onStep(func(string) { cancel() })), context.Canceled)
+	assert.Greater(t, len(d.Tree()), 50)
+	assert.NoError(t, clean(d.Tree()))
+}

@@ -32,7 +32,7 @@ func (c *call) openParent(path string) (dir, error) {
 	if !missing {
 		// An empty directory may be the work of a call that has not synced it
 		// yet, or died first. One with an entry is past that point.
-		if !empty(d) {
+		if none, err := empty(d); !none && err == nil {
 			return d, nil
 		}
 		d.Close()
@@ -55,22 +55,22 @@ func (c *call) openParent(path string) (dir, error) {
 	return c.openDir(path)
 }
 
-// empty reports whether d has no entry that can be seen.
-func empty(d disk.Dir) bool {
+func empty(d disk.Dir) (bool, error) {
 	for _, err := range d.List() {
-		return err != nil
+		return false, err
 	}
-	return true
+	return true, nil
 }
 
-// emptyDir reports whether an entry is an empty directory.
+// emptyDir reports whether an entry is sure to be an empty directory.
 func (d dir) emptyDir(name string) bool {
 	sub, err := d.OpenDir(name)
 	if err != nil {
 		return false
 	}
 	defer sub.Close()
-	return empty(sub)
+	none, _ := empty(sub)
+	return none
 }
 
 // join returns the path of an entry.

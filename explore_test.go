@@ -408,3 +408,27 @@ func TestExplorationFindsTheLossInAWeakerProtocol(t *testing.T) {
 		assert.ErrorContains(t, l, `f is "": neither the old nor the new`)
 	})
 }
+
+// After a kill, the two-rename writer's files are in the page cache only.
+func TestWhatRecoverPutsBackSurvivesAPowerCut(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Minute} { // its lock looks alive, or abandoned
+		d := sim.From(tree{"f": "[0]\n"})
+		require.NoError(t, errors.Join(twoRenameSave(d, 1, twoRenameSteps), twoRenameSave(d, 2, 4)))
+		d.Age(wait)
+		require.NoError(t, recoverDir("", atomicfile.On(d)))
+		for _, cut := range d.PowerCuts() {
+			require.Equal(t, "[0,1]\n", cut.Tree()["f"], "after %v", wait)
+		}
+	}
+}
+
+func TestDamagedTargetIsKeptThroughEveryCrash(t *testing.T) {
+	both := func(t tree) error {
+		if contents := slices.Collect(maps.Values(t)); !slices.Contains(contents, cutJSON) || !slices.Contains(contents, oldJSON) {
+			return errors.New("the damaged file or its backup is lost")
+		}
+		return nil
+	}
+	x := &explorer{seen: map[string]bool{}}
+	report(t, x.restart(moment{disk: sim.From(tree{"f": cutJSON, bak1: oldJSON})}, "", promise{"", both, both}, 2))
+}

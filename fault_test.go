@@ -1,9 +1,14 @@
 package atomicfile_test
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -11,10 +16,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/sim"
 )
 
@@ -39,35 +44,120 @@ func (f *fault) hook(c sim.Call, do func() error) error {
 	return do()
 }
 
-func TestEveryFailingCallGivesATruthfulError(t *testing.T) {
-	t.Parallel()
-	runs := 0
-	for _, op := range operations {
-		t.Run(op.name, func(t *testing.T) {
-			for _, kind := range []*fault{{err: syscall.EIO}, {err: syscall.ENOSPC}, {err: syscall.EIO, lasts: true}} {
-				for n := 1; sweep(t, op, &fault{n: n, lasts: kind.lasts, err: kind.err}); n++ {
-					runs++
-				}
+// eachFault calls try with each fault that it reaches, and returns their number.
+func eachFault(try func(f *fault)) (faults int) {
+	for _, kind := range []*fault{{err: syscall.EIO}, {err: syscall.ENOSPC}, {err: syscall.EIO, lasts: true}} {
+		for n := 1; ; n++ {
+			f := &fault{n: n, lasts: kind.lasts, err: kind.err}
+			if try(f); f.hit == nil {
+				break
 			}
-		})
+			faults++
+		}
 	}
-	t.Logf("%d faults", runs)
+	return faults
 }
 
-// sweep runs op into a fault, and reports whether it got that far.
-func sweep(t *testing.T, op operation, f *fault) bool {
+func (f *fault) on(d disk.FS) atomicfile.Option { return atomicfile.On(sim.Intercept(d, f.hook)) }
+
+func (f *fault) story(err error, d *sim.Disk) string {
+	return fmt.Sprintf("%v at call %d, %v (lasting: %v), gave %v and left\n%v", f.err, f.n, f.hit[:min(1, len(f.hit))], f.lasts, err, d.Tree())
+}
+
+func TestEveryFailingCallGivesATruthfulError(t *testing.T) {
+	t.Parallel()
+	faults := 0
+	run := func(name string, try func(t *testing.T, f *fault)) {
+		t.Run(name, func(t *testing.T) { faults += eachFault(func(f *fault) { try(t, f) }) })
+	}
+	for _, op := range operations {
+		run(op.name, func(t *testing.T, f *fault) { faultyOperation(t, f, op) })
+	}
+	for name, before := range map[string]tree{
+		"damaged":          {"f": cutJSON, bak1: oldJSON},
+		"damaged and busy": {"f": cutJSON, bak1: oldJSON, "f.lock": sim.Directory},
+		"missing and busy": {bak1: oldJSON, new1: "", "f.lock": sim.Directory},
+		"started afresh":   {"f": newJSON, bak1: oldJSON, new1: "", ".f.atomicfile-tmp-1-1": ""},
+	} {
+		run("Recover "+name, func(t *testing.T, f *fault) { faultyRecover(t, f, before) })
+	}
+	run("Lock", func(t *testing.T, f *fault) { faultyLock(t, f, atomicfile.Lock) })
+	run("RLock", func(t *testing.T, f *fault) { faultyLock(t, f, atomicfile.RLock) })
+	run("a shared replacement", faultyQueue)
+	t.Logf("%d faults", faults)
+}
+
+func faultyRecover(t *testing.T, f *fault, before tree) {
+	t.Helper()
+	d := sim.From(before)
+	report, err := atomicfile.Recover(t.Context(), ".", f.on(d))
+	got, story := d.Tree(), f.story(err, d)
+	require.Zero(t, d.Handles(), story)
+	require.Equal(t, got["f"] == oldJSON, report.Promoted != nil, story)
+	require.Subset(t, slices.Collect(maps.Keys(got)), report.Kept, story)
+	for _, name := range report.Removed {
+		require.NotContains(t, got, name, story)
+	}
+	if err == nil && report.Busy == nil {
+		require.NotContains(t, got, bak1, story)
+	}
+	for _, cut := range d.PowerCuts() {
+		cut.Age(time.Minute)
+		require.NoError(t, recoverDir("", atomicfile.On(cut)), story)
+		left := cut.Tree()
+		require.Contains(t, []string{oldJSON, newJSON}, left["f"], story)
+		require.Subset(t, slices.Collect(maps.Values(left)), []string{oldJSON, cmp.Or(before["f"], oldJSON)}, story)
+	}
+}
+
+func faultyLock(t *testing.T, f *fault, lock func(context.Context, string, ...atomicfile.Option) (func() error, error)) {
+	t.Helper()
+	d := sim.New()
+	unlock, err := lock(t.Context(), "f", f.on(d))
+	if err == nil {
+		require.ErrorIs(t, second(atomicfile.TryLock("f", atomicfile.On(d))), atomicfile.ErrLocked, f.story(err, d))
+		require.NoError(t, unlock())
+	} else {
+		require.ErrorIs(t, err, f.err, f.story(err, d))
+	}
+	require.Zero(t, d.Handles(), f.story(err, d))
+	require.NoError(t, second(atomicfile.TryLock("f", atomicfile.On(d))), f.story(err, d))
+}
+
+func faultyQueue(t *testing.T, f *fault) {
+	t.Helper()
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q := atomicfile.NewQueue(atomicfile.Rooted(true), f.on(sim.Intercept(d, d.hook)))
+		results := []<-chan error{q.WriteFile("f", []byte("0"), 0o644)}
+		synctest.Wait() // the rest pile up behind it
+		results = append(results, q.WriteFile("f", []byte("1"), 0o644), q.Update("f", 0o644, appending("2")), q.Update("f", 0o644, appending("3")))
+		closeErr := q.Close(t.Context())
+		var want string
+		var err error
+		for i, result := range results {
+			if err = <-result; err != nil && !errors.Is(err, atomicfile.ErrNotDurable) {
+				continue
+			} else if i == 1 {
+				want = ""
+			}
+			want += strconv.Itoa(i)
+		}
+		require.Equal(t, want, d.Tree()["f"], f.story(closeErr, d.Disk))
+		require.True(t, err == nil || closeErr != nil, "Close hides a loss: "+f.story(err, d.Disk))
+	})
+}
+
+func faultyOperation(t *testing.T, f *fault, op operation) {
 	t.Helper()
 	d := sim.From(op.before)
-	err := op.run("", atomicfile.On(sim.Intercept(d, f.hook)))
+	err := op.run("", f.on(d))
 	if f.hit == nil {
-		return false
+		return
 	}
-	got := d.Tree()
-	story := fmt.Sprintf("%v at call %d, %v (lasting: %v), gave %v and left\n%v", f.err, f.n, f.hit[0], f.lasts, err, got)
+	got, story := d.Tree(), f.story(err, d)
 	require.Zero(t, d.Handles(), "a descriptor or a lock leaks: "+story)
 	require.NoError(t, op.whole(got), story)
 
-	several := op.name == "WriteFiles" || op.name == "Clear" || strings.HasPrefix(op.name, "Recover")
 	switch {
 	case err == nil:
 		for _, cut := range d.PowerCuts() {
@@ -78,7 +168,11 @@ func sweep(t *testing.T, op operation, f *fault) bool {
 			mine := errorFor(err, name)
 			require.Equal(t, mine == nil || errors.Is(mine, atomicfile.ErrNotDurable), got[name] == newJSON, story)
 		}
-	case several:
+	case op.name == "Clear":
+		for _, name := range []string{"f", "t"} {
+			require.True(t, got[name] == "" || errorFor(err, name) != nil || strings.Contains(err.Error(), "clear .: "), story)
+		}
+	case strings.HasPrefix(op.name, "Recover"): // faultyRecover checks its report
 	case errors.Is(err, atomicfile.ErrNotDurable) || strings.Contains(err.Error(), "its content remains"):
 		require.NoError(t, op.done(got), story)
 	default:
@@ -103,7 +197,6 @@ func sweep(t *testing.T, op operation, f *fault) bool {
 	d.Age(time.Minute)
 	require.NoError(t, recoverDir("", atomicfile.On(d)), story)
 	require.NoError(t, errors.Join(clean(d.Tree()), op.whole(d.Tree())), story)
-	return true
 }
 
 // errorFor picks the error for one path from joined ones.
@@ -117,143 +210,4 @@ func errorFor(joined error, path string) error {
 		}
 	}
 	return nil
-}
-
-var errBusy = errors.New("in use by a scanner")
-
-func TestTransientErrorsAreRetried(t *testing.T) {
-	read := func(dir string, opts ...atomicfile.Option) error {
-		return second(atomicfile.ReadFile(dir+"f", opts...))
-	}
-	for _, c := range []struct {
-		op  string
-		run func(string, ...atomicfile.Option) error
-	}{
-		{"Dir.Rename", write("f")},
-		{"Dir.Stage", write("f")},
-		{"Dir.Meta", write("f")},
-		{"FS.OpenDir", write("f")},
-		{"Dir.RenameNew", write("g", atomicfile.IfAbsent())},
-		{"FS.Open", read},
-		{"File.Read", read},
-		{"Dir.Open", named("UpdateJSON").run},
-		{"Dir.RemoveAll", named("RemoveAll").run},
-		{"Dir.Remove", recoverDir},
-	} {
-		// attempt fails the calls for so long, and returns how long the operation took.
-		attempt := func(t *testing.T, busy time.Duration, opts ...atomicfile.Option) (time.Duration, error) {
-			t.Helper()
-			d, start := sim.From(union(subtree, tree{"f": oldJSON, ".x.atomicfile-tmp-1-1": ""})), time.Now()
-			err := c.run("", append(opts, atomicfile.Transient(errBusy), atomicfile.On(sim.Intercept(d, func(call sim.Call, do func() error) error {
-				if call.Op == c.op && time.Since(start) < busy && !strings.HasSuffix(call.Name, "-gate") {
-					return errBusy
-				}
-				return do()
-			})))...)
-			require.Zero(t, d.Handles())
-			return time.Since(start), err
-		}
-		t.Run(c.op, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				took, err := attempt(t, 300*time.Millisecond)
-				require.NoError(t, err)
-				assert.InDelta(t, 325*time.Millisecond, took, float64(25*time.Millisecond), "soon after the holder lets go")
-
-				took, err = attempt(t, time.Hour)
-				require.ErrorIs(t, err, errBusy)
-				assert.Equal(t, 5*time.Second, took, "the default budget")
-
-				took, err = attempt(t, time.Hour, atomicfile.WithRetry(0))
-				require.ErrorIs(t, err, errBusy)
-				assert.Zero(t, took)
-			})
-		})
-	}
-}
-
-func TestFailedSyncAndLastingErrorsAreNotRetried(t *testing.T) {
-	for op, err := range map[string]error{"File.Sync": errBusy, "Dir.Rename": syscall.EIO} {
-		calls := 0
-		got := write("f")("", atomicfile.Transient(errBusy), atomicfile.On(sim.Intercept(sim.New(), func(c sim.Call, do func() error) error {
-			if c.Op != op {
-				return do()
-			}
-			calls++
-			return err
-		})))
-		require.ErrorIs(t, got, err)
-		assert.Equal(t, 1, calls, op)
-	}
-}
-
-func TestFilesystemsThatLackAFeature(t *testing.T) {
-	lacking := func(ops ...string) atomicfile.Option { return hooked(failing(errors.ErrUnsupported, ops...)) }
-
-	t.Run("without syncs or locks, writes work and Lock says so", func(t *testing.T) {
-		dir, bare := plant(t, tree{"f": oldJSON})+"/", lacking("File.Sync", "Dir.Sync", "File.TryLock")
-		require.NoError(t, write("f")(dir, bare))
-		require.ErrorIs(t, second(atomicfile.Lock(t.Context(), dir+"f", bare)), errors.ErrUnsupported)
-		assert.Equal(t, tree{"f": newJSON}, look(t, dir))
-	})
-	t.Run("without locks, Recover goes by age and still promotes", func(t *testing.T) {
-		const young, old = ".f.atomicfile-tmp-1-1", ".f.atomicfile-tmp-1-2"
-		dir := plant(t, tree{young: "", old: "", bak1: oldJSON}) + "/"
-		age(t, dir+old, 61*time.Minute)
-		require.NoError(t, recoverDir(dir, lacking("File.TryLock")))
-		assert.Equal(t, tree{young: "", "f": oldJSON}, look(t, dir))
-	})
-	t.Run("without no-replace rename, a hard link serves", func(t *testing.T) {
-		dir := t.TempDir() + "/"
-		require.NoError(t, write("f", atomicfile.IfAbsent())(dir, lacking("Dir.RenameNew")))
-		assert.Equal(t, tree{"f": newJSON}, look(t, dir))
-	})
-	t.Run("without either, nothing is overwritten and locks work", func(t *testing.T) {
-		dir, bare := plant(t, tree{bak1: oldJSON})+"/", lacking("Dir.RenameNew", "Dir.Link")
-		require.ErrorIs(t, write("g", atomicfile.IfAbsent())(dir, bare), errors.ErrUnsupported)
-		require.ErrorIs(t, recoverDir(dir, bare), errors.ErrUnsupported)
-		unlock, err := atomicfile.TryLock(dir+"f", bare)
-		require.NoError(t, err)
-		require.ErrorIs(t, second(atomicfile.TryLock(dir+"f", bare)), atomicfile.ErrLocked)
-		require.NoError(t, unlock())
-		assert.Equal(t, tree{bak1: oldJSON}, look(t, dir))
-	})
-	t.Run("an open file that cannot be renamed is closed first", func(t *testing.T) {
-		dir, open := t.TempDir()+"/", true
-		require.NoError(t, write("f")(dir, hooked(func(c sim.Call, do func() error) error {
-			if open = open && c.Op != "File.Close"; open && c.Op == "Dir.Rename" {
-				return syscall.ETXTBSY
-			}
-			return do()
-		})))
-		assert.Equal(t, tree{"f": newJSON}, look(t, dir))
-	})
-	t.Run("a rename whose answer was lost counts", func(t *testing.T) {
-		dir := t.TempDir() + "/"
-		require.NoError(t, write("f")(dir, hooked(func(c sim.Call, do func() error) error {
-			if err := do(); c.Op != "Dir.Rename" {
-				return err
-			}
-			return syscall.EIO
-		})))
-		assert.Equal(t, tree{"f": newJSON}, look(t, dir))
-	})
-	t.Run("where all files have one id, a failed rename still fails", func(t *testing.T) {
-		d := sim.From(tree{"f": oldJSON})
-		require.ErrorIs(t, write("f")("", atomicfile.On(sim.Intercept(d, func(c sim.Call, do func() error) error {
-			switch c.Op {
-			case "Dir.Rename":
-				return syscall.EIO
-			case "File.Stat", "Dir.Lstat":
-				return nil // with the zero Info
-			}
-			return do()
-		}))), syscall.EIO)
-	})
-	t.Run("a rename across mounts says what to do", func(t *testing.T) {
-		dir := plant(t, tree{"f": oldJSON}) + "/"
-		err := write("f")(dir, hooked(failing(syscall.EXDEV, "Dir.Rename")))
-		require.ErrorIs(t, err, atomicfile.ErrNotReplaceable)
-		require.ErrorContains(t, err, "mount its directory")
-		assert.Equal(t, tree{"f": oldJSON}, look(t, dir))
-	})
 }

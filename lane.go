@@ -80,14 +80,14 @@ func (q *Queue) serve(l *lane) {
 	}
 
 	var held *lock
-	if firstUpdate == 0 {
-		began, w := time.Now(), waiter{target: t}
+	if w := (waiter{target: t}); firstUpdate == 0 {
+		began := time.Now()
 		held, err = w.wait(func() bool { return time.Since(began) < patience || q.mayPersist(l) })
 		if is(err, ErrLocked) && q.ctx.Err() == nil {
 			return // for now
 		}
 	} else if firstUpdate > 0 {
-		held, _ = t.tryLock() // the writes before it need not wait
+		held, _ = w.poll(false) // the writes before it need not wait
 	}
 	defer held.release()
 
@@ -168,6 +168,7 @@ func (q *Queue) store(t *target, requests []*request, lockErr error) {
 	if last == nil {
 		return
 	}
+	t.ctx = context.WithoutCancel(t.ctx) // Close leaves a replacement to finish
 	t.ifChanged = t.ifChanged || !written
 	err := t.stat()
 	if err == nil {

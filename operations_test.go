@@ -19,6 +19,7 @@ import (
 const (
 	oldJSON = "[1]\n"
 	newJSON = "[1,2]\n"
+	cutJSON = "[1,2,"
 	bak1    = ".f.bak_1798176144873_290k013k3qm.tmp"
 	new1    = ".f.new_1798176144862_4cqx7jijb1b.tmp"
 	bak2    = ".f.bak_1798176150001_b.tmp"

@@ -76,10 +76,11 @@ func (q *Queue) add(r *request, err error) <-chan error {
 	if q.ifAbsent {
 		err = errIfAbsent
 	}
-	if err = cmp.Or(err, c.check()); err == nil {
-		r.path, err = q.absolute(r.name)
+	nameErr := c.check()
+	if nameErr == nil {
+		r.path, nameErr = q.absolute(r.name)
 	}
-	r.path, r.err = cmp.Or(r.path, r.name), c.fail(err)
+	r.path, r.err = cmp.Or(r.path, r.name), c.fail(cmp.Or(err, nameErr))
 
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -332,3 +332,29 @@ func TestManyWaitingLanesAreNotStarvedBySharers(t *testing.T) {
 		sharers.Wait()
 	})
 }
+
+func TestBusyQueueDoesNotStarveLock(t *testing.T) {
+	inBubble(t, func(t *testing.T, d *slowDisk) {
+		q := d.queue()
+		stop := loop(t, func() error {
+			q.WriteFile("f", nil, 0o644)
+			q.Update("f", 0o644, increment)
+			time.Sleep(300 * time.Millisecond)
+			return nil
+		})
+		time.Sleep(2500 * time.Millisecond)
+		if unlock, err := atomicfile.Lock(within(t, 10*time.Second), "f", atomicfile.On(d)); assert.NoError(t, err) {
+			assert.NoError(t, unlock())
+		}
+		stop()
+		require.NoError(t, q.Close(t.Context()))
+	})
+}
+
+func TestLaterWriteOfARelativeNameSupersedesAFailedEncoding(t *testing.T) {
+	t.Chdir(t.TempDir())
+	q := atomicfile.NewQueue()
+	require.Error(t, <-q.WriteJSON("f", make(chan int), 0o644))
+	q.WriteJSON("f", 1, 0o644)
+	require.NoError(t, q.Close(t.Context()))
+}

@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -27,21 +28,23 @@ import (
 // reuse a buffer once its yield returns. It must not change what a directory's
 // path means, by a chdir, say, as directories are held open.
 func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.FileMode, opts ...Option) error {
-	b := &batch{call: newCall(ctx, "write", "", opts), dirs: map[string]*sharedDir{}, busy: map[entryKey]bool{}}
+	b := &batch{call: newCall(context.WithoutCancel(ctx), "write", "", opts), dirs: map[string]*sharedDir{}, busy: map[entryKey]bool{}}
 	if files == nil {
 		return b.fail(errNilFunc)
 	}
 	defer b.settle() // if files panics
+	var ended error
 	for name, data := range files {
-		if b.name = name; ctx.Err() != nil {
+		if ended = b.failAt(name, ctx.Err()); ended != nil {
 			break
 		}
 		c := *b.call
+		c.name = name
 		b.note(name, b.add(&c, data, perm))
 	}
-	b.note(b.name, ctx.Err()) // the sequence may have stopped itself for that reason
+	ended = cmp.Or(ended, ctx.Err()) // the sequence may have stopped itself for that reason
 	b.settle()
-	return errors.Join(b.errs...)
+	return errors.Join(append(b.errs, ended)...)
 }
 
 // These bounds keep a batch near 200 descriptors at most.
@@ -143,7 +146,9 @@ func (b *batch) share(c *call, path string) (dir, error) {
 
 // launch starts to commit the staged files, once there is room.
 func (b *batch) launch() {
-	if len(b.lots) == maxLots {
+	if b.staged == nil {
+		return
+	} else if len(b.lots) == maxLots {
 		b.land()
 	}
 	l := lot{b.staged, make(chan []error)}

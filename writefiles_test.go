@@ -52,6 +52,15 @@ func TestWriteFiles(t *testing.T) {
 		})
 		assert.Equal(t, tree{"a": "", "c": ""}, look(t, dir))
 	})
+	t.Run("an end by the context is not blamed on a written file", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := atomicfile.WriteFiles(ctx, func(yield func(string, []byte) bool) {
+			yield("a", nil)
+			cancel()
+		}, 0o644, atomicfile.On(sim.New()))
+		require.ErrorIs(t, err, context.Canceled)
+		assert.NoError(t, errorFor(err, "a"))
+	})
 	t.Run("each file is synced, and each directory once", func(t *testing.T) {
 		var mu sync.Mutex
 		calls, d := map[string]int{}, sim.From(tree{"0": sim.Directory, "1": sim.Directory})

@@ -13,7 +13,12 @@ func isProc(dir int) bool {
 	return unix.Fstatfs(dir, &st) == nil && st.Type == unix.PROC_SUPER_MAGIC
 }
 
-func (f *osFile) WriteBack() { _ = unix.SyncFileRange(f.fd(), 0, 0, unix.SYNC_FILE_RANGE_WRITE) }
+// WriteBack pins the descriptor, as a Close may overlap a write.
+func (f *osFile) WriteBack() {
+	if conn, err := f.f.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { _ = unix.SyncFileRange(int(fd), 0, 0, unix.SYNC_FILE_RANGE_WRITE) })
+	}
+}
 
 func dropACL(fd int) error { return unix.Fremovexattr(fd, aclAttr) }
 
