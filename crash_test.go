@@ -48,7 +48,7 @@ func init() {
 		data := big(os.Getpid())
 		fmt.Println("ready")
 		for range atoi(args[1]) {
-			if err := atomicfile.WriteFile(args[0], data, 0o644, logTo(args[2]), atomicfile.WithRetry(time.Minute)); err != nil {
+			if err := atomicfile.WriteFile(args[0], data, 0o644, logTo(args[2])); err != nil {
 				return err
 			}
 		}

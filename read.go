@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -50,8 +51,8 @@ func (c *call) openFile() (disk.File, error) {
 		return nil, err
 	} else if _, refusal := regular(info, nil); err == nil && refusal != nil {
 		return nil, refusal
-	} else if _, _, slash := split(c.name); err == nil && slash { // Windows would overlook it
-		return nil, disk.ErrNotDir
+	} else if _, _, slash := split(c.name); slash { // Windows would overlook it
+		return nil, cmp.Or(err, disk.ErrNotDir)
 	}
 	return retried(c, c.name, c.fs.Open) // which will meet any other error itself
 }

@@ -19,8 +19,9 @@ func (c *call) retry(entry string, try func() error) error {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, c.budget)
 	defer cancel()
-	for pause := (backoff{time.Millisecond, 50 * time.Millisecond}); c.transient(err) && ctx.Err() == nil; err = try() {
-		c.log("retrying after: "+err.Error(), entry)
+	c.log("retrying after: "+err.Error(), entry)
+	// The pauses stay short, as busy readers leave only brief gaps.
+	for pause := (backoff{time.Millisecond, 5 * time.Millisecond}); c.transient(err) && ctx.Err() == nil; err = try() {
 		pause.sleep(ctx)
 	}
 	return err

@@ -21,7 +21,8 @@ import (
 type FS interface {
 	// OpenDir opens a directory. The path is empty or ends in a separator.
 	OpenDir(path string) (Dir, error)
-	// Lstat describes path without following a final link.
+	// Lstat describes path without following a final link. Only a directory
+	// is sure to have its ID.
 	Lstat(path string) (Info, error)
 	// Open opens path for reading, without waiting on a FIFO.
 	Open(path string) (File, error)
@@ -111,7 +112,8 @@ type Info struct {
 	UID, GID int // -1 on Windows
 }
 
-// An ID tells a file from all others that exist at the same time.
+// An ID tells a file from all others that exist at the same time. On Windows
+// only a directory's has a Device.
 type ID struct{ Device, Inode uint64 }
 
 // Meta is all that a file has beside its content.

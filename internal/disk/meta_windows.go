@@ -28,15 +28,15 @@ func (d *osDir) Meta(name string) (*Meta, error) {
 		return nil, err
 	}
 	defer windows.CloseHandle(h)
-	var raw windows.ByHandleFileInformation
-	if err := windows.GetFileInformationByHandle(h, &raw); err != nil {
+	info, attributes, err := describe(h)
+	if err != nil {
 		return nil, err
 	}
 	dacl, err := windows.GetSecurityInfo(h, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 	if err != nil && !errors.Is(unsupported(err, noSecurity), errors.ErrUnsupported) {
 		return nil, err
 	}
-	return &Meta{convert(h, &raw), extra{raw.FileAttributes & keptAttributes, dacl}}, nil
+	return &Meta{info, extra{attributes & keptAttributes, dacl}}, nil
 }
 
 var noSecurity = []error{windows.ERROR_INVALID_FUNCTION, windows.ERROR_NO_SECURITY_ON_OBJECT}

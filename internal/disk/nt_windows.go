@@ -77,7 +77,9 @@ func (d *osDir) path() (string, error) {
 	return windows.UTF16ToString(buf), err
 }
 
-func (d *osDir) RenameNew(from, to string) error {
+// rename stands in for Root.Rename, which cannot refuse to replace, and opens
+// the target to look at it: busy writers would keep each other out.
+func (d *osDir) rename(from, to string, replace bool) error {
 	h, err := request{access: windows.DELETE, options: windows.FILE_OPEN_REPARSE_POINT}.open(d.handle(), from)
 	if err != nil {
 		return err
@@ -88,16 +90,26 @@ func (d *osDir) RenameNew(from, to string) error {
 		return err
 	}
 	info := struct { // FILE_RENAME_INFORMATION
-		replace uint32
-		dir     windows.Handle
-		length  uint32
-		name    [windows.MAX_PATH]uint16
+		flags  uint32
+		dir    windows.Handle
+		length uint32
+		name   [windows.MAX_PATH]uint16
 	}{dir: d.handle(), length: uint32(2 * (len(name) - 1))}
 	if copy(info.name[:], name) < len(name) {
 		return windows.ERROR_FILENAME_EXCED_RANGE
 	}
-	err = windows.NtSetInformationFile(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&info)),
-		uint32(unsafe.Sizeof(info)), windows.FileRenameInformation)
+	set := func(class uint32) error {
+		return windows.NtSetInformationFile(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), class)
+	}
+	if replace {
+		const fileRenameInformationEx = 65
+		info.flags = windows.FILE_RENAME_REPLACE_IF_EXISTS | windows.FILE_RENAME_POSIX_SEMANTICS
+		if set(fileRenameInformationEx) == nil {
+			return nil
+		}
+		info.flags = windows.FILE_RENAME_REPLACE_IF_EXISTS // the filesystem may lack the rest
+	}
+	err = set(windows.FileRenameInformation)
 	if status, ok := err.(windows.NTStatus); ok {
 		return status.Errno() // here a denial may pass
 	}
@@ -117,29 +129,40 @@ func infoOf(h windows.Handle) (Info, error) {
 	if kind, err := windows.GetFileType(h); err == nil && kind != windows.FILE_TYPE_DISK {
 		return Info{Mode: fs.ModeDevice, UID: -1, GID: -1}, nil
 	}
-	var raw windows.ByHandleFileInformation
-	err := windows.GetFileInformationByHandle(h, &raw)
-	return convert(h, &raw), err
+	info, _, err := describe(h)
+	if err == nil && info.Mode.IsDir() {
+		var raw windows.ByHandleFileInformation
+		err = windows.GetFileInformationByHandle(h, &raw)
+		info.ID.Device = uint64(raw.VolumeSerialNumber)
+	}
+	return info, err
 }
 
-func convert(h windows.Handle, raw *windows.ByHandleFileInformation) Info {
+// describe is GetFileInformationByHandle without its slow half, the query of
+// the volume. Every moment that a file is open may be in a writer's way.
+func describe(h windows.Handle) (info Info, attributes uint32, err error) {
+	const fileAllInformation = 18
+	var raw struct { // FILE_ALL_INFORMATION
+		_, _, written, _ windows.Filetime
+		attributes, _    uint32
+		_, size, _       int64
+		index            uint64
+		_                [32]byte
+	}
+	err = windows.NtQueryInformationFile(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&raw)), uint32(unsafe.Sizeof(raw)), fileAllInformation)
+	if err != nil && err != windows.STATUS_BUFFER_OVERFLOW { // only the name does not fit
+		return Info{}, 0, fromNT(err)
+	}
 	mode := fs.FileMode(0o666)
-	if raw.FileAttributes&windows.FILE_ATTRIBUTE_READONLY != 0 {
+	if raw.attributes&windows.FILE_ATTRIBUTE_READONLY != 0 {
 		mode = 0o444
 	}
-	if raw.FileAttributes&windows.FILE_ATTRIBUTE_REPARSE_POINT != 0 && isLink(h) {
+	if raw.attributes&windows.FILE_ATTRIBUTE_REPARSE_POINT != 0 && isLink(h) {
 		mode |= fs.ModeSymlink
-	} else if raw.FileAttributes&windows.FILE_ATTRIBUTE_DIRECTORY != 0 {
+	} else if raw.attributes&windows.FILE_ATTRIBUTE_DIRECTORY != 0 {
 		mode |= fs.ModeDir | 0o111
 	}
-	return Info{
-		Mode:    mode,
-		Size:    int64(raw.FileSizeHigh)<<32 | int64(raw.FileSizeLow),
-		ModTime: time.Unix(0, raw.LastWriteTime.Nanoseconds()),
-		ID:      ID{uint64(raw.VolumeSerialNumber), uint64(raw.FileIndexHigh)<<32 | uint64(raw.FileIndexLow)},
-		UID:     -1,
-		GID:     -1,
-	}
+	return Info{mode, raw.size, time.Unix(0, raw.written.Nanoseconds()), ID{Inode: raw.index}, -1, -1}, raw.attributes, nil
 }
 
 // isLink tells symbolic links and junctions from other reparse points, such

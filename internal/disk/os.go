@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,6 +24,7 @@ type osDir struct {
 	root     *os.Root
 	self     *os.File
 	confined bool
+	busy     atomic.Value // on Windows, the last name whose rename met no lasting obstacle
 }
 
 func (s osFS) OpenDir(path string) (Dir, error) {
@@ -43,7 +45,7 @@ func newDir(root *os.Root, confined bool) (Dir, error) {
 		root.Close()
 		return nil, bare(err)
 	}
-	return &osDir{root, self, confined}, nil
+	return &osDir{root: root, self: self, confined: confined}, nil
 }
 
 func (d *osDir) OpenDir(name string) (Dir, error) {

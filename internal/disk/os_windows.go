@@ -63,13 +63,17 @@ func (s osFS) whyNoDir(path string, err error) error {
 	return err
 }
 
+// Lstat does not open an ordinary file, which would stand in a writer's way.
 func (s osFS) Lstat(path string) (Info, error) {
-	if s.root == nil {
-		return lstat(0, ntPath(path))
+	stat := os.Lstat
+	if s.root != nil {
+		stat = s.root.Lstat
 	}
-	fi, err := s.root.Lstat(path)
+	fi, err := stat(path)
 	if err != nil {
 		return Info{}, bare(err)
+	} else if s.root == nil && !fi.Mode().IsRegular() {
+		return lstat(0, ntPath(path))
 	}
 	// Irregular is any kind of reparse point; Open will tell.
 	return Info{Mode: fi.Mode() &^ fs.ModeIrregular, Size: fi.Size(), ModTime: fi.ModTime(), UID: -1, GID: -1}, nil
@@ -198,26 +202,29 @@ func (d *osDir) Symlink(text, name string) error {
 // Rename uses POSIX semantics where the filesystem has them, and never
 // ReplaceFileW, which can fail with the name absent.
 func (d *osDir) Rename(from, to string) error {
-	err := bare(d.root.Rename(from, to))
-	if err == syscall.EEXIST { // how os.Root refuses to replace a directory
-		return syscall.EISDIR
-	} else if err != windows.ERROR_ACCESS_DENIED {
+	err := d.rename(from, to, true)
+	if err != windows.ERROR_ACCESS_DENIED || d.busy.Load() == from {
 		return err
 	}
 	// That code has lasting causes too.
 	info, statErr := d.Lstat(to)
 	exists := statErr == nil
 	switch {
-	case denied(d.probe(from, windows.DELETE)),
-		exists && (info.Mode.IsDir() || denied(d.probe(to, windows.DELETE)) || d.running(to)):
+	case exists && info.Mode.IsDir():
+		return syscall.EISDIR
+	case exists && (denied(d.probe(to, windows.DELETE)) || d.running(to)):
 		return Permanent{err}
 	case exists && info.Mode&0o200 == 0 && d.root.Chmod(to, 0o666) == nil:
-		if err = bare(d.root.Rename(from, to)); err != nil {
+		if err = d.rename(from, to, true); err != nil {
 			_ = d.root.Chmod(to, 0o444)
 		}
+	default:
+		d.busy.Store(from) // looking again would only stand in other writers' way
 	}
 	return err
 }
+
+func (d *osDir) RenameNew(from, to string) error { return d.rename(from, to, false) }
 
 func (d *osDir) RemoveAll(name string) error {
 	err := bare(d.root.RemoveAll(name))
