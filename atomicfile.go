@@ -20,7 +20,7 @@
 // temp beside it.
 //
 // Errors are [*fs.PathError] values that name the caller's path and keep their
-// cause for [errors.Is].
+// cause for [errors.Is]. A function that works on several files joins them.
 //
 // # Several writers
 //
