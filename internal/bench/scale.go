@@ -53,7 +53,7 @@ func (s scaling) measure(top string) {
 		return gauge(dir, func() { s.run(dir, n) })
 	}
 	var small, large, growth []float64
-	for round := range rounds(3) {
+	for round := range rounds(9) {
 		small, large = append(small, once(s.n, timed)), append(large, once(10*s.n, timed))
 		growth = append(growth, large[round]/small[round])
 	}
