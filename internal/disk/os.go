@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 )
 
@@ -18,13 +17,12 @@ func OSFile(f File) *os.File { return f.(*osFile).f }
 
 type osFS struct{ root *os.Root }
 
-// An osDir holds its directory twice, as an os.Root gives no descriptor for
+// A heldDir holds its directory twice, as an os.Root gives no descriptor for
 // the calls that it lacks.
-type osDir struct {
+type heldDir struct {
 	root     *os.Root
 	self     *os.File
 	confined bool
-	busy     atomic.Value // on Windows, the last name whose rename met no lasting obstacle
 }
 
 func (s osFS) OpenDir(path string) (Dir, error) {
@@ -45,7 +43,7 @@ func newDir(root *os.Root, confined bool) (Dir, error) {
 		root.Close()
 		return nil, bare(err)
 	}
-	return &osDir{root: root, self: self, confined: confined}, nil
+	return &osDir{heldDir: heldDir{root, self, confined}}, nil
 }
 
 func (d *osDir) OpenDir(name string) (Dir, error) {

@@ -33,6 +33,8 @@ var (
 	noRenameNew = []error{unix.EINVAL, unix.EPERM} // EPERM: a seccomp filter
 )
 
+type osDir struct{ heldDir }
+
 type osFile struct {
 	f      *os.File
 	dir    *osDir // nil if opened by path

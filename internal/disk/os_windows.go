@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/windows"
@@ -31,6 +32,11 @@ var (
 	noLocks   = []error{windows.ERROR_INVALID_FUNCTION}
 	noLinks   = []error{windows.ERROR_INVALID_FUNCTION}
 )
+
+type osDir struct {
+	heldDir
+	busy atomic.Value // the last name whose rename met no lasting obstacle
+}
 
 type osFile struct {
 	f                *os.File
