@@ -18,8 +18,11 @@ linters:
     - usetesting
   settings:
     errcheck:
-      # It runs when there is already an error to return, or nothing to remove.
-      exclude-functions: ["(*github.com/atomicfile/atomicfile.pending).discard"]
+      exclude-functions:
+        # It runs when there is already an error to return, or nothing to remove.
+        - (*github.com/atomicfile/atomicfile.pending).discard
+        # As the preset has it for Close.
+        - golang.org/x/sys/windows.CloseHandle
     testifylint:
       disable:
         - encoded-compare # the bytes matter, not only the value

@@ -284,3 +284,12 @@ func TestNoAcknowledgedIncrementIsLost(t *testing.T) {
 	assert.NotContains(t, got.String(), "atomicfile")
 	assert.Equal(t, aliases[0] != aliases[1], strings.HasPrefix(got["l"], "-> "))
 }
+
+func TestDirectorySpelledWithDotsSharesItsLockUnderARoot(t *testing.T) {
+	dir := plant(t, tree{"a/b": sim.Directory})
+	root, err := os.OpenRoot(dir)
+	require.NoError(t, err)
+	defer root.Close()
+	hold(t, dir+"/a")
+	require.ErrorIs(t, second(atomicfile.TryLock("a/b/..", atomicfile.WithRoot(root))), atomicfile.ErrLocked)
+}

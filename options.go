@@ -92,10 +92,9 @@ func WithRoot(root *os.Root) Option {
 // means one attempt. Other systems always make one attempt.
 func WithRetry(budget time.Duration) Option { return func(o *options) { o.budget = budget } }
 
-// WithLogger makes every function log each step that changes the disk, and each
-// wait, at the debug level, with the attributes op, path and pid. The steps of
-// one write share the attribute entry, the name of its temp. By default nothing
-// is logged.
+// WithLogger makes every function log its steps and waits at the debug level,
+// with the attributes op, path and pid. The steps of one write share the
+// attribute entry, the name of its temp. By default nothing is logged.
 func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger = logger } }
 
 // WithIndent makes [WriteJSON] and [Queue.WriteJSON] indent each level by

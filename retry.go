@@ -14,7 +14,7 @@ const maxRaces = 100
 // or the context ends, and returns its last error.
 func (c *call) retry(entry string, try func() error) error {
 	err := try()
-	if err == nil || !c.transient(err) {
+	if err == nil || !c.transient(err) || c.budget <= 0 || c.ctx.Err() != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, c.budget)

@@ -61,7 +61,7 @@ func TestTransientErrorsAreRetried(t *testing.T) {
 				require.ErrorIs(t, err, errBusy)
 				assert.Equal(t, 5*time.Second, took, "the default budget")
 
-				took, err = attempt(t, time.Hour, atomicfile.WithRetry(0))
+				took, err = attempt(t, time.Hour, atomicfile.WithRetry(0), onStep(func(step string) { assert.NotContains(t, step, "retrying") }))
 				require.ErrorIs(t, err, errBusy)
 				assert.Zero(t, took)
 			})
@@ -160,6 +160,9 @@ func TestEndOfTheContextCutsNoReplacementShort(t *testing.T) {
 	for name, run := range map[string]func(ctx context.Context, opts ...atomicfile.Option) error{
 		"WriteFiles": func(ctx context.Context, opts ...atomicfile.Option) error {
 			return errorFor(atomicfile.WriteFiles(ctx, maps.All(map[string][]byte{"f": []byte(newJSON)}), 0o644, opts...), "f")
+		},
+		"Update": func(ctx context.Context, opts ...atomicfile.Option) error {
+			return atomicfile.Update(ctx, "f", 0o644, appending(newJSON), opts...)
 		},
 		"Queue": func(ctx context.Context, opts ...atomicfile.Option) error {
 			q := atomicfile.NewQueue(append(opts, atomicfile.Rooted(true))...)

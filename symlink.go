@@ -33,7 +33,11 @@ func Symlink(oldname, newname string, opts ...Option) error {
 
 func (t *target) relink(text string) error {
 	if t.ifAbsent {
-		return t.Symlink(text, t.base)
+		err := t.Symlink(text, t.base)
+		if err == nil {
+			t.log("created", t.base)
+		}
+		return err
 	}
 	if t.ifChanged && t.isLink() {
 		if old, err := t.Readlink(t.base); err == nil && old == text {

@@ -99,7 +99,12 @@ func (t *target) follow() (string, error) {
 
 // nameOf finds the parent and the name of a directory spelled as "." or "..".
 func (c *call) nameOf(path string) (above, base string, err error) {
-	self, err := c.fs.Lstat(asDir(path) + ".")
+	d, err := c.openDir(asDir(path))
+	if err != nil {
+		return "", "", err
+	}
+	defer d.Close()
+	self, err := d.Lstat(".")
 	if err != nil {
 		return "", "", err
 	}

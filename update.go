@@ -49,6 +49,7 @@ func (c *call) update(perm fs.FileMode, limit limit, fn func(old []byte) ([]byte
 	if err != nil {
 		return err
 	}
+	c.ctx = context.WithoutCancel(c.ctx) // it bounds the wait, not the replacement
 	if err := t.stat(); err != nil {
 		return c.fail(err)
 	}

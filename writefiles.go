@@ -22,7 +22,8 @@ import (
 // Each file is atomic, not the set. A failed file does not stop the rest; the
 // errors come back joined, and each says which outcome its file had. A name
 // given twice ends with its later content. If ctx ends, the files accepted so
-// far are finished, and the error includes the context's.
+// far are finished, and the error includes the context's, with the name of the
+// file that was turned away, if there is one.
 //
 // Memory and descriptors stay bounded however long the sequence is, and it may
 // reuse a buffer once its yield returns. It must not change what a directory's

@@ -21,8 +21,7 @@ import (
 type FS interface {
 	// OpenDir opens a directory. The path is empty or ends in a separator.
 	OpenDir(path string) (Dir, error)
-	// Lstat describes path without following a final link. Only a directory
-	// is sure to have its ID.
+	// Lstat describes path without following a final link. It may lack the ID.
 	Lstat(path string) (Info, error)
 	// Open opens path for reading, without waiting on a FIFO.
 	Open(path string) (File, error)

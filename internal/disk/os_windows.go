@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,7 +70,7 @@ func (s osFS) whyNoDir(path string, err error) error {
 	return err
 }
 
-// Lstat does not open an ordinary file, which would stand in a writer's way.
+// Lstat avoids opening an ordinary file, which would stand in a writer's way.
 func (s osFS) Lstat(path string) (Info, error) {
 	stat := os.Lstat
 	if s.root != nil {
@@ -209,10 +210,11 @@ func (d *osDir) Symlink(text, name string) error {
 // ReplaceFileW, which can fail with the name absent.
 func (d *osDir) Rename(from, to string) error {
 	err := d.rename(from, to, true)
-	if err != windows.ERROR_ACCESS_DENIED || d.busy.Load() == from {
+	// That code has lasting causes too. But a look stands in other writers' way,
+	// so after one that found none, few attempts look again.
+	if err != windows.ERROR_ACCESS_DENIED || d.busy.Load() == from && rand.N(32) != 0 {
 		return err
 	}
-	// That code has lasting causes too.
 	info, statErr := d.Lstat(to)
 	exists := statErr == nil
 	switch {
@@ -225,7 +227,7 @@ func (d *osDir) Rename(from, to string) error {
 			_ = d.root.Chmod(to, 0o444)
 		}
 	default:
-		d.busy.Store(from) // looking again would only stand in other writers' way
+		d.busy.Store(from)
 	}
 	return err
 }
