@@ -168,13 +168,8 @@ func (q *Queue) store(t *target, requests []*request, lockErr error) {
 	if last == nil {
 		return
 	}
-	t.ctx = context.WithoutCancel(t.ctx) // Close leaves a replacement to finish
 	t.ifChanged = t.ifChanged || !written
-	err := t.stat()
-	if err == nil {
-		err = t.replace(last.data, perm)
-	}
-	q.failAll(requests, err)
+	q.failAll(requests, t.rewrite(last.data, perm))
 }
 
 // failAll gives err, if it is not nil, to those that have not failed already.

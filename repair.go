@@ -31,13 +31,13 @@ type repair struct {
 	nextKept int64 // the least number that no kept file has been given
 }
 
-func twoRename(n names.Name) bool { return n.Kind == names.New || n.Kind == names.Backup }
+func (l leftover) twoRename() bool { return l.Kind == names.New || l.Kind == names.Backup }
 
 // repairAll repairs the targets to which any of the leftovers belong.
 func (r *recovery) repairAll(d dir, found []leftover) {
 	owners := map[string][]leftover{}
 	for _, l := range found {
-		if twoRename(l.Name) || l.Kind == names.OtherBackup {
+		if l.twoRename() || l.Kind == names.OtherBackup {
 			owners[l.Owner] = append(owners[l.Owner], l)
 		}
 	}
@@ -83,7 +83,7 @@ func (r *recovery) repairBatch(d dir, batch []string, owners map[string][]leftov
 
 // needed spares the locks where all is well, and backups merely lie beside it.
 func (p *repair) needed() bool {
-	if slices.ContainsFunc(p.leftovers, func(l leftover) bool { return twoRename(l.Name) }) {
+	if slices.ContainsFunc(p.leftovers, leftover.twoRename) {
 		return true
 	}
 	target, err := p.judge(names.Name{Base: p.t.base}, p.validate != nil)
@@ -102,7 +102,7 @@ func (p *repair) tryLocks() (err error) {
 	}
 	// Where there are no locks, there is no Update to exclude.
 	err = ignore(err, errors.ErrUnsupported)
-	if err == nil && slices.ContainsFunc(p.leftovers, func(l leftover) bool { return twoRename(l.Name) }) {
+	if err == nil && slices.ContainsFunc(p.leftovers, leftover.twoRename) {
 		err = p.takeLockDir()
 	}
 	return err
@@ -186,7 +186,7 @@ func (p *repair) survey() (s scene, err error) {
 		switch {
 		case l.Kind == names.OtherBackup:
 			list, readIt = &s.spares, read && s.validated && s.target.condition != sound
-		case !twoRename(l.Name):
+		case !l.twoRename():
 			continue
 		case p.lockDir == nil && !p.busy && !p.dry: // it came after we chose our locks
 			continue

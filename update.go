@@ -49,11 +49,17 @@ func (c *call) update(perm fs.FileMode, limit limit, fn func(old []byte) ([]byte
 	if err != nil {
 		return err
 	}
-	c.ctx = context.WithoutCancel(c.ctx) // it bounds the wait, not the replacement
+	return c.fail(t.rewrite(data, perm))
+}
+
+// rewrite replaces t after a wait or a caller's function, during which it may
+// have changed. The context bounds those, but not the replacement.
+func (t *target) rewrite(data []byte, perm fs.FileMode) error {
+	t.ctx = context.WithoutCancel(t.ctx)
 	if err := t.stat(); err != nil {
-		return c.fail(err)
+		return err
 	}
-	return c.fail(t.replace(data, perm))
+	return t.replace(data, perm)
 }
 
 // current returns t's content, or nil if it is missing.

@@ -210,8 +210,8 @@ func (d *osDir) Symlink(text, name string) error {
 // ReplaceFileW, which can fail with the name absent.
 func (d *osDir) Rename(from, to string) error {
 	err := d.rename(from, to, true)
-	// That code has lasting causes too. But a look stands in other writers' way,
-	// so after one that found none, few attempts look again.
+	// A denial has lasting causes too. But a look for them stands in other
+	// writers' way, so after one that found none, few attempts look again.
 	if err != windows.ERROR_ACCESS_DENIED || d.busy.Load() == from && rand.N(32) != 0 {
 		return err
 	}
