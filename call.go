@@ -29,7 +29,7 @@ func (c *call) check() error {
 		return syscall.ENOENT // as package os has it
 	case strings.ContainsRune(c.name, 0):
 		return because(invalid("the name has a NUL in it"), syscall.EINVAL)
-	case c.nilRoot:
+	case c.NilRoot:
 		return invalid("the root is nil")
 	}
 	return nil
@@ -57,8 +57,8 @@ func (c *call) failAt(path string, err error) error {
 
 // log records that a step is done. The entry is the name that it acted on.
 func (c *call) log(step, entry string) {
-	if c.logger != nil && c.logger.Enabled(c.ctx, slog.LevelDebug) {
-		c.logger.LogAttrs(c.ctx, slog.LevelDebug, "atomicfile: "+step,
+	if c.Logger != nil && c.Logger.Enabled(c.ctx, slog.LevelDebug) {
+		c.Logger.LogAttrs(c.ctx, slog.LevelDebug, "atomicfile: "+step,
 			slog.String("op", c.op), slog.String("path", c.name), slog.Int("pid", os.Getpid()), slog.String("entry", entry))
 	}
 }

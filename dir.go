@@ -17,7 +17,7 @@ type dir struct {
 }
 
 func (c *call) openDir(path string) (dir, error) {
-	d, err := retried(c, path, c.fs.OpenDir)
+	d, err := retried(c, path, c.FS.OpenDir)
 	return dir{d, c, path}, err
 }
 
@@ -25,7 +25,7 @@ func (c *call) openDir(path string) (dir, error) {
 func (c *call) openParent(path string) (dir, error) {
 	d, err := c.openDir(path)
 	above, base, _ := split(path)
-	if !c.parents || base == "" || ignore(err, fs.ErrNotExist) != nil {
+	if !c.Parents || base == "" || ignore(err, fs.ErrNotExist) != nil {
 		return d, err
 	}
 	missing := err != nil
@@ -41,9 +41,9 @@ func (c *call) openParent(path string) (dir, error) {
 	if err == nil {
 		defer parent.Close()
 		if missing && base != ".." {
-			err = ignore(parent.Mkdir(base, c.parentPerm), fs.ErrExist)
+			err = ignore(parent.Mkdir(base, c.ParentPerm), fs.ErrExist)
 		}
-		if err == nil && !c.noDirSync {
+		if err == nil && !c.NoDirSync {
 			err = parent.sync(base)
 		}
 	} else if !missing {
@@ -111,7 +111,7 @@ func (d dir) sync(entry string) error { return d.flush(d.Dir, "directory synced"
 // flush syncs a file or a directory. It never retries: a failed sync marks the
 // pages clean, so a second would succeed and prove nothing.
 func (c *call) flush(f interface{ Sync() error }, step, entry string) error {
-	if c.noSync {
+	if c.NoSync {
 		return nil
 	}
 	err := ignore(f.Sync(), errors.ErrUnsupported)
@@ -123,7 +123,7 @@ func (c *call) flush(f interface{ Sync() error }, step, entry string) error {
 
 // publish makes a change durable that readers can already see.
 func (d dir) publish(entry string) error {
-	if d.noDirSync {
+	if d.NoDirSync {
 		return nil
 	}
 	return because(ErrNotDurable, d.sync(entry))
@@ -137,7 +137,7 @@ func (d dir) leadsTo(name string, f disk.File) error {
 	}
 	named, err := d.Lstat(name)
 	switch {
-	case d.transient(err), err == nil && named.ID.Inode != held.ID.Inode: // Windows denies access to a deleted file
+	case d.Transient(err), err == nil && named.ID.Inode != held.ID.Inode: // Windows denies access to a deleted file
 		return fs.ErrNotExist
 	case err == nil && !held.Mode.IsRegular():
 		return invalid(name + " is not a regular file")

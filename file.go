@@ -40,7 +40,7 @@ func Create(name string, perm fs.FileMode, opts ...Option) (*File, error) {
 		t.Close()
 		return nil, c.fail(err)
 	}
-	return &File{call: c, file: p.file, out: eagerWriter{file: p.file, lazy: c.noSync}, p: p}, nil
+	return &File{call: c, file: p.file, out: eagerWriter{file: p.file, lazy: c.NoSync}, p: p}, nil
 }
 
 // Name returns the name that was given to [Create].

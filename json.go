@@ -19,7 +19,7 @@ import (
 // [ReadJSON] would refuse, touches nothing.
 func WriteJSON(name string, v any, perm fs.FileMode, opts ...Option) error {
 	c := newCall(context.Background(), "write", name, opts)
-	data, err := encode(v, c.indent)
+	data, err := encode(v, c.Indent)
 	if err != nil {
 		return c.fail(err)
 	}
@@ -71,7 +71,7 @@ func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn fu
 	return c.update(perm, jsontext.Limit, func(old []byte) ([]byte, error) {
 		var v T
 		var before []byte
-		indent := c.indent
+		indent := c.Indent
 		if old != nil {
 			text, err := jsontext.Decode(old)
 			if err == nil {

@@ -32,7 +32,7 @@ type lane struct {
 // shares reports whether next can share a replacement with the request before
 // it. It cannot if that one may leave a read-only file, on which next fails.
 func (q *Queue) shares(r, next *request) bool {
-	return r.path == next.path && (r.perm&0o200 != 0 || q.exactPerm)
+	return r.path == next.path && (r.perm&0o200 != 0 || q.ExactPerm)
 }
 
 // front returns the pending requests that can share the next replacement, up
@@ -157,7 +157,7 @@ func (q *Queue) store(t *target, requests []*request, lockErr error) {
 		if !r.viable() {
 			continue
 		}
-		if last == nil || q.exactPerm { // the first would have created the file
+		if last == nil || q.ExactPerm { // the first would have created the file
 			perm = r.perm
 		}
 		if last != nil {
@@ -168,7 +168,7 @@ func (q *Queue) store(t *target, requests []*request, lockErr error) {
 	if last == nil {
 		return
 	}
-	t.ifChanged = t.ifChanged || !written
+	t.IfChanged = t.IfChanged || !written
 	q.failAll(requests, t.rewrite(last.data, perm))
 }
 

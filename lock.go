@@ -40,7 +40,7 @@ func TryLock(name string, opts ...Option) (unlock func() error, err error) {
 }
 
 func (c *call) lock(take func(*target) (*lock, error)) (func() error, error) {
-	t, err := c.locate(!c.noFollow, false, c.openParent)
+	t, err := c.locate(!c.NoFollow, false, c.openParent)
 	if err != nil {
 		return nil, c.fail(err)
 	}
@@ -103,7 +103,7 @@ func (w *waiter) poll(lineUp bool) (l *lock, err error) {
 		}
 	}
 	l, err = w.take(names.LockFile(w.base), w.shared, true)
-	if w.transient(err) && w.ctx.Err() != nil {
+	if w.Transient(err) && w.ctx.Err() != nil {
 		err = because(ErrLocked, w.ctx.Err())
 	}
 	if !lineUp || !is(err, ErrLocked) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
 )
 
 // An Option adjusts a call. One that does not concern a function is ignored,
@@ -17,27 +18,10 @@ import (
 // [Update], [UpdateJSON] and a [Queue].
 type Option func(*options)
 
-type options struct {
-	fs        disk.FS
-	transient func(error) bool
-	budget    time.Duration
-	logger    *slog.Logger
-
-	ifAbsent, ifChanged, exactPerm, noFollow bool
-	noDirSync, noSync                        bool
-	rooted, nilRoot                          bool
-
-	parents    bool
-	parentPerm fs.FileMode
-	indent     string
-
-	backups, temps []*regexp.Regexp
-	validate       func(target string, data []byte) error
-	nilValidator   bool
-}
+type options = entry.Config
 
 func newOptions(opts []Option) options {
-	o := options{fs: disk.OS(nil), transient: transient, budget: 5 * time.Second}
+	o := options{FS: disk.OS(nil), Transient: transient, Budget: 5 * time.Second}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&o)
@@ -51,56 +35,56 @@ func newOptions(opts []Option) options {
 // that cannot promise that, the error is [errors.ErrUnsupported].
 //
 // In [Update], [UpdateJSON] and a [Queue] it is [fs.ErrInvalid].
-func IfAbsent() Option { return func(o *options) { o.ifAbsent = true } }
+func IfAbsent() Option { return func(o *options) { o.IfAbsent = true } }
 
 // IfChanged makes the writers and [Symlink] leave alone a file that is already
 // what they would make it: it keeps its inode and its modification time, and
 // is still synced.
-func IfChanged() Option { return func(o *options) { o.ifChanged = true } }
+func IfChanged() Option { return func(o *options) { o.IfChanged = true } }
 
 // ExactPerm makes the writers give the file exactly perm, whatever the umask
 // and its old mode and ACL, and lets them replace a read-only file. On Windows
 // perm decides only whether the file is read-only, and the DACL stays.
-func ExactPerm() Option { return func(o *options) { o.exactPerm = true } }
+func ExactPerm() Option { return func(o *options) { o.ExactPerm = true } }
 
 // NoFollow makes the writers replace a symbolic link itself, not the file that
 // it names, and the lock functions guard the link itself.
-func NoFollow() Option { return func(o *options) { o.noFollow = true } }
+func NoFollow() Option { return func(o *options) { o.NoFollow = true } }
 
 // NoDirSync makes the writers and [Symlink] skip the directory sync. After a
 // power cut the file is whole, but may be the old one.
-func NoDirSync() Option { return func(o *options) { o.noDirSync = true } }
+func NoDirSync() Option { return func(o *options) { o.NoDirSync = true } }
 
 // NoSync makes the writers, [Symlink], [RemoveAll] and [Clear] skip every
 // sync. They are then safe against a crash of the process only.
-func NoSync() Option { return func(o *options) { o.noSync = true } }
+func NoSync() Option { return func(o *options) { o.NoSync = true } }
 
 // WithParents makes the writers, [Symlink] and the lock functions create
 // missing parent directories, durably, with perm less the umask.
 func WithParents(perm fs.FileMode) Option {
-	return func(o *options) { o.parents, o.parentPerm = true, perm }
+	return func(o *options) { o.Parents, o.ParentPerm = true, perm }
 }
 
 // WithRoot makes every function take names as relative to root, and neither
 // read nor touch anything outside it.
 func WithRoot(root *os.Root) Option {
-	return func(o *options) { o.fs, o.rooted, o.nilRoot = disk.OS(root), true, root == nil }
+	return func(o *options) { o.FS, o.Rooted, o.NilRoot = disk.OS(root), true, root == nil }
 }
 
 // WithRetry sets, for every function, how long a step is retried on Windows
 // while another program has the file open. The default is 5 seconds, and 0
 // means one attempt. Other systems always make one attempt.
-func WithRetry(budget time.Duration) Option { return func(o *options) { o.budget = budget } }
+func WithRetry(budget time.Duration) Option { return func(o *options) { o.Budget = budget } }
 
 // WithLogger makes every function log its steps and waits at the debug level,
 // with the attributes op, path and pid. The steps of one write share the
 // attribute entry, the name of its temp. By default nothing is logged.
-func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger = logger } }
+func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.Logger = logger } }
 
 // WithIndent makes [WriteJSON] and [Queue.WriteJSON] indent each level by
 // indent, which must be white space. [UpdateJSON] uses it for a file that has
 // no indentation of its own.
-func WithIndent(indent string) Option { return func(o *options) { o.indent = indent } }
+func WithIndent(indent string) Option { return func(o *options) { o.Indent = indent } }
 
 // WithBackups tells [Recover], [Inspect] and [Clear] of another writer's
 // backups. The pattern must match the whole base name, with the target's as
@@ -109,18 +93,18 @@ func WithIndent(indent string) Option { return func(o *options) { o.indent = ind
 //
 // The option may be repeated.
 func WithBackups(pattern *regexp.Regexp) Option {
-	return func(o *options) { o.backups = append(o.backups, pattern) }
+	return func(o *options) { o.Backups = append(o.Backups, pattern) }
 }
 
 // WithTemps is like [WithBackups] for another writer's temps, which [Recover]
 // removes once they are an hour old.
 func WithTemps(pattern *regexp.Regexp) Option {
-	return func(o *options) { o.temps = append(o.temps, pattern) }
+	return func(o *options) { o.Temps = append(o.Temps, pattern) }
 }
 
 // WithValidator gives [Recover] and [Inspect] their test of content, in place
 // of "is it JSON": nil means sound, and an error means damaged. It is called
 // with the target's path, for the target's content and for each backup's.
 func WithValidator(validate func(target string, data []byte) error) Option {
-	return func(o *options) { o.validate, o.nilValidator = validate, validate == nil }
+	return func(o *options) { o.Validate, o.NilValidator = validate, validate == nil }
 }

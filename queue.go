@@ -54,7 +54,7 @@ func (q *Queue) WriteFile(name string, data []byte, perm fs.FileMode) <-chan err
 
 // WriteJSON queues a [WriteJSON]. It encodes v before it returns.
 func (q *Queue) WriteJSON(name string, v any, perm fs.FileMode) <-chan error {
-	data, err := encode(v, q.indent)
+	data, err := encode(v, q.Indent)
 	return q.add(&request{name: name, perm: perm, data: data}, err)
 }
 
@@ -73,7 +73,7 @@ func (q *Queue) Update(name string, perm fs.FileMode, fn func(old []byte) ([]byt
 func (q *Queue) add(r *request, err error) <-chan error {
 	r.result = make(chan error, 1)
 	c := q.callFor(r.name)
-	if q.ifAbsent {
+	if q.IfAbsent {
 		err = errIfAbsent
 	}
 	nameErr := c.check()
@@ -112,7 +112,7 @@ func (q *Queue) callFor(name string) *call { return &call{q.options, q.ctx, "sav
 
 // absolute fixes what name means, against a later chdir.
 func (q *Queue) absolute(name string) (string, error) {
-	if q.rooted || filepath.IsAbs(name) {
+	if q.Rooted || filepath.IsAbs(name) {
 		return tidy(name), nil
 	}
 	if _, _, slash := split(name); runtime.GOOS == "windows" && !slash {

@@ -43,7 +43,7 @@ func (c *call) openFile() (disk.File, error) {
 		return nil, err
 	}
 	// Look first, because merely opening a device can have an effect.
-	info, err := c.fs.Lstat(c.name)
+	info, err := c.FS.Lstat(c.name)
 	if err == nil && info.Mode&fs.ModeSymlink != 0 {
 		info, err = c.peek()
 	}
@@ -54,7 +54,7 @@ func (c *call) openFile() (disk.File, error) {
 	} else if _, _, slash := split(c.name); slash { // Windows would overlook it
 		return nil, cmp.Or(err, disk.ErrNotDir)
 	}
-	return retried(c, c.name, c.fs.Open) // which will meet any other error itself
+	return retried(c, c.name, c.FS.Open) // which will meet any other error itself
 }
 
 // peek describes what c.name leads to, unless that is through a planted link.

@@ -58,16 +58,16 @@ type recovery struct {
 }
 
 func newRecovery(c *call) (*recovery, error) {
-	parser, err := names.NewParser(c.backups, c.temps)
+	parser, err := names.NewParser(c.Backups, c.Temps)
 	return &recovery{call: c, parser: parser}, c.fail(err)
 }
 
 func (c *call) recover(dry bool) (Report, error) {
-	c.noSync = false
+	c.NoSync = false
 	r, err := newRecovery(c)
 	if err != nil {
 		return Report{}, err
-	} else if c.nilValidator {
+	} else if c.NilValidator {
 		return Report{}, c.fail(errNilFunc)
 	}
 	r.dry = dry
@@ -199,7 +199,7 @@ func (r *recovery) sweep(d dir, found []leftover) {
 // cannotTell reports whether seizing failed for a reason that says nothing of
 // whether the file has a holder.
 func (c *call) cannotTell(err error) bool {
-	return is(err, fs.ErrPermission, errors.ErrUnsupported) || c.transient(err)
+	return is(err, fs.ErrPermission, errors.ErrUnsupported) || c.Transient(err)
 }
 
 // removeLock removes a lock or gate file, or fails with [ErrLocked].
@@ -213,7 +213,7 @@ func (r *recovery) removeLock(d dir, name string) error {
 	defer f.Close()
 	if r.dry {
 		return nil
-	} else if err = d.unlinkLockFile(name, f); r.transient(err) {
+	} else if err = d.unlinkLockFile(name, f); r.Transient(err) {
 		return ErrLocked
 	} else if err == nil {
 		d.log("deleted", name)

@@ -86,7 +86,7 @@ func (p *repair) needed() bool {
 	if slices.ContainsFunc(p.leftovers, leftover.twoRename) {
 		return true
 	}
-	target, err := p.judge(names.Name{Base: p.t.base}, p.validate != nil)
+	target, err := p.judge(names.Name{Base: p.t.base}, p.Validate != nil)
 	return err != nil || target.condition == missing || target.condition == damaged
 }
 
@@ -173,7 +173,7 @@ func (p *repair) attempt() error {
 
 // survey judges the target and its leftovers.
 func (p *repair) survey() (s scene, err error) {
-	s = scene{validated: p.validate != nil, busy: p.busy}
+	s = scene{validated: p.Validate != nil, busy: p.busy}
 	if s.target, err = p.judge(names.Name{Base: p.t.base}, true); err != nil {
 		return s, err
 	} else if s.target.condition == missing && p.listed {
@@ -229,14 +229,14 @@ func (p *repair) judge(name names.Name, read bool) (exhibit, error) {
 		return e, ignore(err, fs.ErrPermission, jsontext.ErrTooLarge)
 	}
 	e.digest = sha256.Sum256(data)
-	if p.validate != nil {
-		err = p.validate(p.t.join(p.t.base), data)
+	if p.Validate != nil {
+		err = p.Validate(p.t.join(p.t.base), data)
 	} else {
 		_, err = jsontext.Decode(data)
 	}
 	if err == nil {
 		e.condition = sound
-	} else if p.validate != nil || jsontext.Damaged(err) {
+	} else if p.Validate != nil || jsontext.Damaged(err) {
 		e.condition = damaged
 	}
 	return e, nil

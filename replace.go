@@ -86,7 +86,7 @@ func (t *target) explainCreate(err error) error {
 }
 
 func (p *pending) move() (linked bool, err error) {
-	if p.ifAbsent {
+	if p.IfAbsent {
 		return p.claim(p.temp, p.base)
 	}
 	return false, p.rename(p.temp, p.base)
@@ -142,7 +142,7 @@ func (t *target) prepare(data []byte, perm fs.FileMode) (*pending, error) {
 
 // begin starts a write with an empty temp.
 func (t *target) begin(perm fs.FileMode) (*pending, error) {
-	p := &pending{target: t, spec: disk.Spec{Perm: perm, Exact: t.exactPerm}}
+	p := &pending{target: t, spec: disk.Spec{Perm: perm, Exact: t.ExactPerm}}
 	if err := p.inherit(); err != nil {
 		return nil, err
 	}
@@ -180,11 +180,11 @@ func (t *target) replaceable() error {
 	switch {
 	case !t.exists:
 		return nil
-	case t.ifAbsent:
+	case t.IfAbsent:
 		return syscall.EEXIST
 	case t.info.Mode.IsDir():
 		return errDirectory
-	case t.isLink() && !t.noFollow:
+	case t.isLink() && !t.NoFollow:
 		return fmt.Errorf("%w: it has become a symbolic link since its name was resolved", ErrNotReplaceable)
 	case !t.info.Mode.IsRegular() && !t.isLink():
 		return fmt.Errorf("%w: it is a FIFO, a socket or a device; use os.WriteFile for those", ErrNotReplaceable)
@@ -195,7 +195,7 @@ func (t *target) replaceable() error {
 // permitted also refuses a file that could not be written in place, which a
 // rename would not notice.
 func (t *target) permitted() error {
-	if err := t.replaceable(); err != nil || !t.exists || t.isLink() || t.exactPerm {
+	if err := t.replaceable(); err != nil || !t.exists || t.isLink() || t.ExactPerm {
 		return err
 	}
 	return ignore(t.retry(t.base, func() error { return t.Writable(t.base) }), fs.ErrNotExist)
@@ -231,10 +231,10 @@ func (p *pending) stage(shared bool) (err error) {
 // unchanged returns a write with nothing to rename, if [IfChanged] applies and
 // the target already has this content. In any doubt it returns nil.
 func (t *target) unchanged(content io.ReaderAt, size int64, perm fs.FileMode) *pending {
-	if !t.ifChanged || !t.exists || t.isLink() || t.info.Size != size || t.replaceable() != nil {
+	if !t.IfChanged || !t.exists || t.isLink() || t.info.Size != size || t.replaceable() != nil {
 		return nil
 	}
-	if t.exactPerm {
+	if t.ExactPerm {
 		if old, err := t.Meta(t.base); err != nil || !old.Exactly(perm) {
 			return nil
 		}

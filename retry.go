@@ -14,14 +14,14 @@ const maxRaces = 100
 // or the context ends, and returns its last error.
 func (c *call) retry(entry string, try func() error) error {
 	err := try()
-	if err == nil || !c.transient(err) || c.budget <= 0 || c.ctx.Err() != nil {
+	if err == nil || !c.Transient(err) || c.Budget <= 0 || c.ctx.Err() != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, c.budget)
+	ctx, cancel := context.WithTimeout(c.ctx, c.Budget)
 	defer cancel()
 	c.log("retrying after: "+err.Error(), entry)
 	// The pauses stay short, as busy readers leave only brief gaps.
-	for pause := (backoff{time.Millisecond, 5 * time.Millisecond}); c.transient(err) && ctx.Err() == nil; err = try() {
+	for pause := (backoff{time.Millisecond, 5 * time.Millisecond}); c.Transient(err) && ctx.Err() == nil; err = try() {
 		pause.sleep(ctx)
 	}
 	return err

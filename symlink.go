@@ -13,7 +13,7 @@ import (
 // absent. It ends in one of the three outcomes in the package's documentation.
 func Symlink(oldname, newname string, opts ...Option) error {
 	c := newCall(context.Background(), "symlink", newname, opts)
-	c.noFollow = true
+	c.NoFollow = true
 	if err := (&call{name: oldname}).check(); err != nil {
 		return c.fail(err)
 	}
@@ -32,14 +32,14 @@ func Symlink(oldname, newname string, opts ...Option) error {
 }
 
 func (t *target) relink(text string) error {
-	if t.ifAbsent {
+	if t.IfAbsent {
 		err := t.Symlink(text, t.base)
 		if err == nil {
 			t.log("created", t.base)
 		}
 		return err
 	}
-	if t.ifChanged && t.isLink() {
+	if t.IfChanged && t.isLink() {
 		if old, err := t.Readlink(t.base); err == nil && old == text {
 			t.log("unchanged", t.base)
 			return nil

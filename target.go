@@ -28,7 +28,7 @@ func (c *call) locateFile() (*target, error) { return c.locateIn(c.openParent) }
 
 // locateIn is locateFile with a choice of how to open directories.
 func (c *call) locateIn(open func(string) (dir, error)) (*target, error) {
-	t, err := c.locate(!c.noFollow, true, open)
+	t, err := c.locate(!c.NoFollow, true, open)
 	if is(err, disk.ErrWriteOnly, disk.ErrDescriptor) {
 		err = because(ErrNotReplaceable, err)
 	}

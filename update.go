@@ -23,10 +23,10 @@ var errIfAbsent = invalid("IfAbsent does not go with an update or a queue")
 func (c *call) update(perm fs.FileMode, limit limit, fn func(old []byte) ([]byte, error)) error {
 	if fn == nil {
 		return c.fail(errNilFunc)
-	} else if c.ifAbsent {
+	} else if c.IfAbsent {
 		return c.fail(errIfAbsent)
 	}
-	c.ifChanged = true
+	c.IfChanged = true
 	t, err := c.locateFile()
 	if err != nil {
 		return c.fail(err)
@@ -69,7 +69,7 @@ func (t *target) current(limit limit) (data []byte, err error) {
 	}
 	switch {
 	case err != nil || !t.exists:
-	case t.noFollow && t.isLink(): // what a reader sees, before the link is replaced
+	case t.NoFollow && t.isLink(): // what a reader sees, before the link is replaced
 		data, err = t.readFile(limit)
 	default:
 		data, err = t.read(t.base, limit)

@@ -114,7 +114,7 @@ func (b *batch) add(c *call, data []byte, perm fs.FileMode) error {
 			return err
 		}
 	}
-	c.noDirSync = true // settle does it
+	c.NoDirSync = true // settle does it
 	p, err := t.prepare(data, perm)
 	if err != nil {
 		return err
@@ -156,7 +156,7 @@ func (b *batch) launch() {
 	b.lots, b.staged = append(b.lots, l), nil
 	go func() {
 		for _, p := range l.files {
-			if !p.noSync {
+			if !p.NoSync {
 				p.file.WriteBack()
 			}
 		}
