@@ -14,7 +14,16 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"os"
+	"runtime"
 	"time"
+)
+
+const (
+	// Windows says whether paths have volumes, and are cleaned before use.
+	Windows = runtime.GOOS == "windows"
+	// IgnoresCase says whether this system's usual filesystem does.
+	IgnoresCase = Windows || runtime.GOOS == "darwin"
 )
 
 // An FS resolves paths as the kernel does.
@@ -30,21 +39,39 @@ type FS interface {
 // A Dir is an open directory. Names are single elements, and a name that is a
 // symbolic link means the link itself.
 type Dir interface {
+	// OpenDir opens a directory below this one. It alone takes a name of several
+	// elements, with slashes, and follows links, if they do not lead out.
 	OpenDir(name string) (Dir, error)
+	// Path returns an absolute path that leads to the directory now, even if
+	// there has been a chdir since it was opened.
+	Path() (string, error)
+	// Local reports whether the filesystem is one that we know to lock files,
+	// not names, and never to answer from a stale cache.
+	Local() bool
+	// Refresh makes this machine forget what it has cached of the directory and
+	// of one entry. It is needed only where the filesystem is not Local.
+	Refresh(name string)
 	// List yields the entries in no order. One that is added or removed
 	// meanwhile may be missed.
 	List() iter.Seq2[Entry, error]
 	// Lstat describes an entry, or with "." the directory.
 	Lstat(name string) (Info, error)
 	Readlink(name string) (string, error)
-	// Writable reports why the caller could not write the file in place.
+	// Writable reports why the caller could not write the file in place, or with
+	// "." could not add and remove entries.
 	Writable(name string) error
-	// Meta reads what the file's replacement should inherit.
+	// Meta reads what a file's or a directory's replacement should inherit.
 	Meta(name string) (*Meta, error)
 	Open(name string, how Access) (File, error)
 	// Stage creates a file named prefix plus random digits, and returns the
 	// name. Nobody can read it who could not read a file made to spec.
 	Stage(prefix string, spec Spec) (File, string, error)
+	// StageDir creates a directory that the caller can fill. Nobody can enter it
+	// who could not enter one made to spec, and what is created in it inherits
+	// as it would there.
+	StageDir(name string, spec Spec) (Dir, error)
+	// Apply gives a staged and filled directory its metadata.
+	Apply(spec Spec) error
 	Mkdir(name string, perm fs.FileMode) error
 	Symlink(text, name string) error
 	Link(from, to string) error
@@ -52,8 +79,13 @@ type Dir interface {
 	Rename(from, to string) error
 	// RenameNew is Rename that fails with [fs.ErrExist] if to exists.
 	RenameNew(from, to string) error
-	// Remove removes a file, a link or an empty directory.
+	// Exchange swaps two entries in one step.
+	Exchange(a, b string) error
+	// Remove removes a file, a link or an empty directory. For any other
+	// directory the error matches [fs.ErrExist].
 	Remove(name string) error
+	// RemoveAll removes a tree, with its read-only directories. It follows no
+	// link, and enters no mount point: that is [ErrMountPoint].
 	RemoveAll(name string) error
 	// Touch sets the modification time to now.
 	Touch(name string) error
@@ -81,6 +113,11 @@ type File interface {
 	// Seal ends the writing of a staged file and reports what a close would,
 	// but keeps it locked.
 	Seal() error
+	// Expose ends the writing of a staged file, so that other programs can read
+	// and run it. It returns another descriptor, for reading and for changing
+	// metadata, whose Name is absolute. The file stays locked, and can still be
+	// synced and sealed.
+	Expose() (*os.File, error)
 	// Close releases the lock and the descriptor, whatever it returns.
 	Close() error
 }
@@ -92,6 +129,7 @@ type Access int
 const (
 	Read     Access = iota
 	ReadSync        // to read and then sync
+	Flush           // to sync a file of our own, for certain, even if it is read-only
 	Write           // without truncating
 	Create          // a new, private file, or else [fs.ErrExist]
 )
@@ -143,3 +181,10 @@ type Permanent struct{ Err error }
 
 func (p Permanent) Error() string { return p.Err.Error() }
 func (p Permanent) Unwrap() error { return p.Err }
+
+// InUse marks an error whose code is usually lasting, but here may only mean
+// that someone has the file open.
+type InUse struct{ Err error }
+
+func (u InUse) Error() string { return u.Err.Error() }
+func (u InUse) Unwrap() error { return u.Err }

@@ -68,16 +68,6 @@ func (f *osFile) Write(p []byte) (int, error)              { return count(f.f.Wr
 func (f *osFile) WriteAt(p []byte, off int64) (int, error) { return count(f.f.WriteAt(p, off)) }
 func (f *osFile) Seek(off int64, from int) (int64, error)  { return count(f.f.Seek(off, from)) }
 
-func (f *osFile) Close() error {
-	if f.locked {
-		// Closing is not enough: a forked child has a copy of the descriptor
-		// until it execs, and Windows may release late.
-		f.locked = false
-		f.unlock()
-	}
-	return bare(f.f.Close())
-}
-
 func count[N int | int64](n N, err error) (N, error) { return n, bare(err) }
 
 // bare strips the path that package os puts on an error.
@@ -99,3 +89,5 @@ func unsupported(err error, codes []error) error {
 	}
 	return err
 }
+
+func (d *osDir) Path() (string, error) { return "", errors.ErrUnsupported }

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux || darwin || dragonfly || freebsd || netbsd || openbsd
 
 package disk
 
@@ -33,13 +33,9 @@ var (
 	noRenameNew = []error{unix.EINVAL, unix.EPERM} // EPERM: a seccomp filter
 )
 
-type osDir struct{ heldDir }
-
-type osFile struct {
-	f      *os.File
-	dir    *osDir // nil if opened by path
-	name   string
-	locked bool
+type osDir struct {
+	heldDir
+	mount mount
 }
 
 // MaxOpen returns how many files the process may have open.
@@ -137,10 +133,13 @@ func (d *osDir) openat(name string, flag int) (fd int, err error) {
 		flag &^= unix.O_NONBLOCK
 		err = again(open)
 	}
-	return fd, err
+	return fd, d.explain(err)
 }
 
 func (d *osDir) Open(name string, how Access) (File, error) {
+	if how == Flush {
+		return d.openToFlush(name)
+	}
 	flags := [...]int{Read: unix.O_RDONLY, ReadSync: unix.O_RDONLY, Write: unix.O_WRONLY, Create: unix.O_RDWR | unix.O_CREAT | unix.O_EXCL}
 	fd, err := d.openat(name, flags[how])
 	if err != nil {
@@ -212,7 +211,7 @@ func (d *osDir) Mkdir(name string, perm fs.FileMode) error {
 }
 
 func (d *osDir) Rename(from, to string) error {
-	return again(func() error { return unix.Renameat(d.fd(), from, d.fd(), to) })
+	return d.explain(again(func() error { return unix.Renameat(d.fd(), from, d.fd(), to) }))
 }
 
 func (d *osDir) RenameNew(from, to string) error {
@@ -222,7 +221,6 @@ func (d *osDir) RenameNew(from, to string) error {
 func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
 func (d *osDir) RemoveAll(name string) error     { return bare(d.root.RemoveAll(name)) }
 func (d *osDir) Sync() error                     { return unsupported(fsync(d.self), noDirSync) }
-func (f *osFile) Sync() error                    { return unsupported(fsync(f.f), noSync) }
 func (f *osFile) Stat() (Info, error)            { return fstat(f.fd()) }
 
 func fsync(f *os.File) error {
@@ -231,58 +229,6 @@ func fsync(f *os.File) error {
 		return again(func() error { return unix.Fsync(int(f.Fd())) })
 	}
 	return err
-}
-
-func (f *osFile) TryLock(shared bool) error {
-	how := unix.LOCK_EX
-	if shared {
-		how = unix.LOCK_SH
-	}
-	err := again(func() error { return unix.Flock(f.fd(), how|unix.LOCK_NB) })
-	if err == unix.EWOULDBLOCK {
-		return ErrHeld
-	}
-	f.locked = f.locked || err == nil
-	return unsupported(err, noLocks)
-}
-
-func (f *osFile) unlock() { _ = again(func() error { return unix.Flock(f.fd(), unix.LOCK_UN) }) }
-
-func (f *osFile) Seal() error {
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if info.Mode&0o111 != 0 {
-		if reader, err := f.dir.Open(f.name, Read); err == nil {
-			return f.handOver(reader.(*osFile))
-		} else if err != unix.EACCES {
-			return err
-		}
-	}
-	// NFS and FUSE report failed writes at any close, also of a duplicate.
-	dup, err := unix.FcntlInt(f.f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	if err := unix.Close(dup); err != unix.EINTR {
-		return err
-	}
-	return nil
-}
-
-// handOver swaps f's descriptor for a read-only one without dropping the
-// lock, because a program cannot be started while it is open for writing.
-func (f *osFile) handOver(reader *osFile) error {
-	if f.locked {
-		if err := errors.Join(f.TryLock(true), reader.TryLock(true)); err != nil {
-			reader.Close()
-			return err
-		}
-	}
-	writer := *f
-	*f = *reader
-	return writer.Close()
 }
 
 func fstat(fd int) (Info, error) {
@@ -324,3 +270,10 @@ func unixMode(mode fs.FileMode) uint32 {
 	}
 	return bits
 }
+
+func (d *osDir) Exchange(string, string) error      { return errors.ErrUnsupported }
+func (d *osDir) StageDir(string, Spec) (Dir, error) { return nil, errors.ErrUnsupported }
+func (d *osDir) Apply(Spec) error                   { return errors.ErrUnsupported }
+
+// EntryName returns the name that the system gives to the last element of a path.
+func EntryName(_, base string) (string, error) { return base, nil }

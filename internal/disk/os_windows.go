@@ -104,7 +104,7 @@ func (s osFS) Open(path string) (File, error) {
 
 func (d *osDir) Open(name string, how Access) (File, error) {
 	const read, write = windows.FILE_GENERIC_READ, windows.FILE_GENERIC_WRITE
-	access := [...]uint32{Read: read, ReadSync: read | write, Write: write | windows.FILE_READ_ATTRIBUTES, Create: read | write}
+	access := [...]uint32{Read: read, ReadSync: read | write, Flush: read | write, Write: write | windows.FILE_READ_ATTRIBUTES, Create: read | write}
 	f, err := d.open(name, request{access: access[how], create: how == Create})
 	if how == ReadSync && (denied(err) || err != nil && d.running(name)) {
 		return d.Open(name, Read)
@@ -285,3 +285,28 @@ func (f *osFile) unlock() { _ = windows.UnlockFileEx(f.handle(), 0, 1, 0, lockBy
 // Windows has neither late write errors nor a way to start write-back.
 func (f *osFile) Seal() error { return nil }
 func (f *osFile) WriteBack()  {}
+
+func (f *osFile) Close() error {
+	if f.locked {
+		// Closing is not enough: a forked child has a copy of the descriptor
+		// until it execs, and Windows may release late.
+		f.locked = false
+		f.unlock()
+	}
+	return bare(f.f.Close())
+}
+
+func (f *osFile) Expose() (*os.File, error)         { return nil, errors.ErrUnsupported }
+func (d *osDir) Exchange(string, string) error      { return errors.ErrUnsupported }
+func (d *osDir) StageDir(string, Spec) (Dir, error) { return nil, errors.ErrUnsupported }
+func (d *osDir) Apply(Spec) error                   { return errors.ErrUnsupported }
+func (d *osDir) Local() bool                        { return true }
+func (d *osDir) Refresh(string)                     {}
+
+// EntryName returns the name that the system gives to the last element of a path.
+func EntryName(_, base string) (string, error) {
+	if strings.Trim(base, ". ") == "" {
+		return base, nil
+	}
+	return strings.TrimRight(base, ". "), nil // as Win32 does
+}

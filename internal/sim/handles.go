@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"iter"
@@ -289,3 +290,11 @@ func (f *file) Close() error {
 func (f *file) Share() error { return nil }
 func (f *file) Seal() error  { return nil }
 func (f *file) WriteBack()   {}
+
+func (f *file) Expose() (*os.File, error)                   { return nil, errors.ErrUnsupported }
+func (r *dir) Path() (string, error)                        { return "", errors.ErrUnsupported }
+func (r *dir) Exchange(string, string) error                { return errors.ErrUnsupported }
+func (r *dir) StageDir(string, disk.Spec) (disk.Dir, error) { return nil, errors.ErrUnsupported }
+func (r *dir) Apply(disk.Spec) error                        { return errors.ErrUnsupported }
+func (r *dir) Local() bool                                  { return true }
+func (r *dir) Refresh(string)                               {}
