@@ -3,6 +3,7 @@ package atomicfile_test
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,36 +24,29 @@ import (
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 func TestEachOperationLeavesItsResultAndNothingElse(t *testing.T) {
 	for _, op := range operations {
 		t.Run(op.name, func(t *testing.T) {
 			if op.links {
-				needSymlinks(t)
+				testkit.NeedSymlinks(t)
 			}
-			dir := plant(t, op.before)
+			dir := testkit.Plant(t, op.before)
 			require.NoError(t, op.run(dir+"/"))
-			assert.Equal(t, op.after, look(t, dir))
+			assert.Equal(t, op.after, testkit.Look(t, dir))
 
-			dir = plant(t, op.before)
-			require.NoError(t, op.run("", atomicfile.WithRoot(openRoot(t, dir))))
-			assert.Equal(t, op.after, look(t, dir))
+			dir = testkit.Plant(t, op.before)
+			require.NoError(t, op.run("", atomicfile.WithRoot(testkit.OpenRoot(t, dir))))
+			assert.Equal(t, op.after, testkit.Look(t, dir))
 		})
 	}
 }
 
-func openRoot(t *testing.T, dir string) *os.Root {
-	t.Helper()
-	root, err := os.OpenRoot(dir)
-	require.NoError(t, err)
-	t.Cleanup(func() { root.Close() })
-	return root
-}
-
 func TestReaderSeesOldOrNewAtEveryStep(t *testing.T) {
-	dir, seen := plant(t, tree{"f": oldJSON})+"/", ""
-	require.NoError(t, write("f")(dir, hooked(func(_ sim.Call, do func() error) error {
+	dir, seen := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})+"/", ""
+	require.NoError(t, testkit.WriteFile(dir+"f", testkit.Hooked(func(_ sim.Call, do func() error) error {
 		err := do()
 		data, readErr := atomicfile.ReadFile(dir + "f")
 		require.NoError(t, readErr)
@@ -61,94 +55,13 @@ func TestReaderSeesOldOrNewAtEveryStep(t *testing.T) {
 		}
 		return err
 	})))
-	assert.Equal(t, oldJSON+newJSON, seen)
-}
-
-type byName func(name string, opts ...atomicfile.Option) error
-
-func keepAs(data string) func([]byte) ([]byte, error) {
-	return func([]byte) ([]byte, error) { return []byte(data), nil }
-}
-
-func locking(unlock func() error, err error) error {
-	if err != nil {
-		return err
-	}
-	return unlock()
-}
-
-// writers are the ways to give a file the content newJSON.
-var writers = map[string]byName{
-	"WriteFile": func(name string, opts ...atomicfile.Option) error { return write(name)("", opts...) },
-	"WriteFiles": func(name string, opts ...atomicfile.Option) error {
-		return atomicfile.WriteFiles(background, func(yield func(string, []byte) bool) { yield(name, []byte(newJSON)) }, 0o644, opts...)
-	},
-	"WriteJSON": func(name string, opts ...atomicfile.Option) error {
-		return atomicfile.WriteJSON(name, []int{1, 2}, 0o644, opts...)
-	},
-	"Create": func(name string, opts ...atomicfile.Option) error {
-		f, err := atomicfile.Create(name, 0o644, opts...)
-		if err != nil {
-			return err
-		}
-		_, _ = f.WriteString(newJSON)
-		return f.Commit()
-	},
-	"Update": func(name string, opts ...atomicfile.Option) error {
-		return atomicfile.Update(background, name, 0o644, keepAs(newJSON), opts...)
-	},
-	"Queue": func(name string, opts ...atomicfile.Option) error {
-		return <-atomicfile.NewQueue(opts...).WriteFile(name, []byte(newJSON), 0o644)
-	},
-}
-
-// others are the remaining functions that take a name.
-var others = map[string]byName{
-	"ReadFile": func(name string, opts ...atomicfile.Option) error { return second(atomicfile.ReadFile(name, opts...)) },
-	"ReadJSON": func(name string, opts ...atomicfile.Option) error {
-		return atomicfile.ReadJSON(name, new([]int), opts...)
-	},
-	"Lock": func(name string, opts ...atomicfile.Option) error {
-		return locking(atomicfile.Lock(background, name, opts...))
-	},
-	"RLock": func(name string, opts ...atomicfile.Option) error {
-		return locking(atomicfile.RLock(background, name, opts...))
-	},
-	"TryLock": func(name string, opts ...atomicfile.Option) error { return locking(atomicfile.TryLock(name, opts...)) },
-	"Recover": func(name string, opts ...atomicfile.Option) error {
-		return second(atomicfile.Recover(background, name, opts...))
-	},
-	"Inspect": func(name string, opts ...atomicfile.Option) error {
-		return second(atomicfile.Inspect(background, name, opts...))
-	},
-	"Clear": func(name string, opts ...atomicfile.Option) error {
-		return atomicfile.Clear(background, name, nil, opts...)
-	},
-	"Symlink":   func(name string, opts ...atomicfile.Option) error { return atomicfile.Symlink("x", name, opts...) },
-	"RemoveAll": atomicfile.RemoveAll,
-	"Open": func(name string, opts ...atomicfile.Option) error {
-		f, err := atomicfile.Open(name, opts...)
-		if err != nil {
-			return err
-		}
-		return f.Close()
-	},
-}
-
-func everyFunction(yield func(string, byName) bool) {
-	for _, set := range []map[string]byName{writers, others} {
-		for name, call := range set {
-			if !yield(name, call) {
-				return
-			}
-		}
-	}
+	assert.Equal(t, testkit.OldJSON+testkit.NewJSON, seen)
 }
 
 func TestBadNamesAreErrorsAndCreateNothing(t *testing.T) {
-	dir := plant(t, tree{"f": oldJSON})
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	t.Chdir(dir)
-	for function, call := range everyFunction {
+	for function, call := range testkit.Functions {
 		for _, name := range []string{"", "a\x00b", "new/a\x00b", "f/"} {
 			var pathErr *fs.PathError
 			require.ErrorAs(t, call(name, atomicfile.WithParents(0o755), nil), &pathErr, "%s(%q)", function, name)
@@ -157,62 +70,62 @@ func TestBadNamesAreErrorsAndCreateNothing(t *testing.T) {
 		require.ErrorIs(t, call("f", atomicfile.WithRoot(nil)), fs.ErrInvalid, function)
 	}
 	for _, err := range []error{
-		atomicfile.Update(background, "g", 0o644, nil),
-		atomicfile.UpdateJSON[int](background, "g", 0o644, nil),
-		atomicfile.WriteFiles(background, nil, 0o644),
+		atomicfile.Update(context.Background(), "g", 0o644, nil),
+		atomicfile.UpdateJSON[int](context.Background(), "g", 0o644, nil),
+		atomicfile.WriteFiles(context.Background(), nil, 0o644),
 		<-atomicfile.NewQueue().Update("g", 0o644, nil),
-		others["Recover"](".", atomicfile.WithValidator(nil)),
-		others["Recover"](".", atomicfile.WithTemps(nil)),
-		writers["Update"]("g", atomicfile.IfAbsent()),
-		writers["Queue"]("g", atomicfile.IfAbsent()),
-		writers["WriteJSON"]("g", atomicfile.WithIndent("-")),
+		testkit.Recover(".", atomicfile.WithValidator(nil)),
+		testkit.Recover(".", atomicfile.WithTemps(nil)),
+		testkit.Update("g", atomicfile.IfAbsent()),
+		testkit.Queue("g", atomicfile.IfAbsent()),
+		testkit.WriteJSON("g", atomicfile.WithIndent("-")),
 		atomicfile.RemoveAll("."),
 		atomicfile.RemoveAll("x/../"),
 	} {
 		require.ErrorIs(t, err, fs.ErrInvalid)
 	}
-	assert.Equal(t, tree{"f": oldJSON}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
 }
 
 func TestErrorsWorkWithPackageOS(t *testing.T) {
-	dir := plant(t, tree{"f": oldJSON, "d": sim.Directory}) + "/"
-	assert.True(t, os.IsNotExist(write("missing/f")(dir)))
-	assert.True(t, os.IsNotExist(others["ReadFile"](dir+"missing")))
-	assert.True(t, os.IsNotExist(others["ReadJSON"](dir+"missing")))
-	assert.True(t, os.IsNotExist(others["Lock"](dir+"missing/f")))
-	assert.True(t, os.IsExist(write("f")(dir, atomicfile.IfAbsent())))
-	assert.True(t, os.IsExist(write("d")(dir, atomicfile.IfAbsent())))
-	for function, call := range writers {
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON, "d": sim.Directory}) + "/"
+	assert.True(t, os.IsNotExist(testkit.WriteFile(dir+"missing/f")))
+	assert.True(t, os.IsNotExist(testkit.ReadFile(dir+"missing")))
+	assert.True(t, os.IsNotExist(testkit.ReadJSON(dir+"missing")))
+	assert.True(t, os.IsNotExist(testkit.Lock(dir+"missing/f")))
+	assert.True(t, os.IsExist(testkit.WriteFile(dir+"f", atomicfile.IfAbsent())))
+	assert.True(t, os.IsExist(testkit.WriteFile(dir+"d", atomicfile.IfAbsent())))
+	for function, call := range testkit.Writers {
 		for _, name := range []string{"d", "d/", "d/.", "d/..", "new/"} {
 			require.ErrorIs(t, call(dir+name), atomicfile.ErrNotReplaceable, "%s(%q)", function, name)
 		}
 	}
-	require.Error(t, others["Open"](dir+"d"))
-	assert.Equal(t, tree{"f": oldJSON, "d": sim.Directory}, look(t, dir))
+	require.Error(t, testkit.Open(dir+"d"))
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON, "d": sim.Directory}, testkit.Look(t, dir))
 }
 
 func TestLongestNamesWorkEverywhere(t *testing.T) {
 	for _, base := range []string{strings.Repeat("n", 255), strings.Repeat("語", 85)} {
 		dir := t.TempDir()
 		name := filepath.Join(dir, base)
-		for function, call := range writers {
+		for function, call := range testkit.Writers {
 			require.NoError(t, call(name), function)
 		}
 		for _, function := range []string{"ReadFile", "Open", "Lock", "RLock", "Recover", "RemoveAll"} {
-			require.NoError(t, others[function](name), function)
+			require.NoError(t, testkit.Functions[function](name), function)
 		}
-		require.NoError(t, write(base)(dir+"/"))
-		require.NoError(t, others["Clear"](dir))
-		assert.Empty(t, look(t, dir))
+		require.NoError(t, testkit.WriteFile(dir+"/"+base))
+		require.NoError(t, testkit.Clear(dir))
+		assert.Empty(t, testkit.Look(t, dir))
 	}
 }
 
 func TestFileIsPublishedOnlyByCommit(t *testing.T) {
-	dir := plant(t, tree{"f": oldJSON})
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	create := func() *atomicfile.File {
 		f, err := atomicfile.Create(dir+"/f", 0o644)
 		require.NoError(t, err)
-		require.NoError(t, second(f.WriteString("half")))
+		require.NoError(t, testkit.ErrorOf(f.WriteString("half")))
 		return f
 	}
 
@@ -221,80 +134,80 @@ func TestFileIsPublishedOnlyByCommit(t *testing.T) {
 	require.NoError(t, f.Close())
 	require.NoError(t, f.Close())
 	require.ErrorIs(t, f.Commit(), fs.ErrClosed)
-	require.ErrorIs(t, second(f.Write(nil)), fs.ErrClosed)
-	assert.Equal(t, tree{"f": oldJSON}, look(t, dir))
+	require.ErrorIs(t, testkit.ErrorOf(f.Write(nil)), fs.ErrClosed)
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
 
 	f, broken := create(), errors.New("the source broke")
-	require.ErrorIs(t, second(io.Copy(f, iotest.ErrReader(broken))), broken)
-	require.ErrorIs(t, second(f.WriteString("more")), broken)
+	require.ErrorIs(t, testkit.ErrorOf(io.Copy(f, iotest.ErrReader(broken))), broken)
+	require.ErrorIs(t, testkit.ErrorOf(f.WriteString("more")), broken)
 	require.ErrorIs(t, f.Commit(), broken)
-	assert.Equal(t, tree{"f": oldJSON}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
 
 	f = create()
-	require.NoError(t, second(f.Seek(0, io.SeekStart)))
-	require.NoError(t, second(f.WriteString("c")))
+	require.NoError(t, testkit.ErrorOf(f.Seek(0, io.SeekStart)))
+	require.NoError(t, testkit.ErrorOf(f.WriteString("c")))
 	var writes sync.WaitGroup
 	for i := range 4 {
-		writes.Go(func() { assert.NoError(t, second(f.WriteAt([]byte{'0' + byte(i)}, int64(4+i)))) })
+		writes.Go(func() { assert.NoError(t, testkit.ErrorOf(f.WriteAt([]byte{'0' + byte(i)}, int64(4+i)))) })
 	}
 	writes.Wait()
 	require.NoError(t, f.Commit())
 	require.NoError(t, f.Close())
 	require.ErrorIs(t, f.Commit(), fs.ErrClosed)
-	assert.Equal(t, tree{"f": "calf0123"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": "calf0123"}, testkit.Look(t, dir))
 }
 
 func TestChdirBeforeCommitDoesNotMoveTheFile(t *testing.T) {
-	here, there := t.TempDir(), plant(t, tree{"f": oldJSON})
+	here, there := t.TempDir(), testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	t.Chdir(here)
 	f, err := atomicfile.Create("f", 0o644)
 	require.NoError(t, err)
-	q, unlock := atomicfile.NewQueue(), hold(t, "g")
-	q.Update("g", 0o644, keepAs("queued"))
+	q, unlock := atomicfile.NewQueue(), testkit.Hold(t, "g")
+	q.Update("g", 0o644, testkit.Replacing("queued"))
 	t.Chdir(there)
-	require.NoError(t, errors.Join(unlock(), f.Commit(), q.Close(background)))
-	assert.Equal(t, tree{"f": "", "g": "queued"}, look(t, here))
-	assert.Equal(t, tree{"f": oldJSON}, look(t, there))
+	require.NoError(t, errors.Join(unlock(), f.Commit(), q.Close(context.Background())))
+	assert.Equal(t, sim.Tree{"f": "", "g": "queued"}, testkit.Look(t, here))
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, there))
 }
 
 func TestIfChangedLeavesAnEqualFileAlone(t *testing.T) {
-	for function, call := range writers {
-		name := plant(t, tree{"f": newJSON}) + "/f"
-		age(t, name, 1e12)
-		before := stat(t, name)
+	for function, call := range testkit.Writers {
+		name := testkit.Plant(t, sim.Tree{"f": testkit.NewJSON}) + "/f"
+		testkit.Age(t, name, 1e12)
+		before := testkit.Stat(t, name)
 		require.NoError(t, call(name, atomicfile.IfChanged()))
-		assert.True(t, os.SameFile(before, stat(t, name)), function)
-		assert.Equal(t, before.ModTime(), stat(t, name).ModTime(), function)
-		assert.Equal(t, tree{"f": newJSON}, look(t, filepath.Dir(name)), function)
+		assert.True(t, os.SameFile(before, testkit.Stat(t, name)), function)
+		assert.Equal(t, before.ModTime(), testkit.Stat(t, name).ModTime(), function)
+		assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, testkit.Look(t, filepath.Dir(name)), function)
 	}
 	big := bytes.Repeat([]byte("x"), 200_000)
-	name := plant(t, tree{"f": string(big)}) + "/f"
+	name := testkit.Plant(t, sim.Tree{"f": string(big)}) + "/f"
 	big[len(big)-1] = 'y'
 	require.NoError(t, atomicfile.WriteFile(name, big, 0o644, atomicfile.IfChanged()))
-	assert.Equal(t, tree{"f": string(big)}, look(t, filepath.Dir(name)))
+	assert.Equal(t, sim.Tree{"f": string(big)}, testkit.Look(t, filepath.Dir(name)))
 }
 
 func TestExactPermReplacesAReadOnlyFile(t *testing.T) {
 	d := sim.New()
 	for range 2 {
-		require.NoError(t, atomicfile.WriteFile("f", nil, 0o444, atomicfile.ExactPerm(), atomicfile.On(d)))
+		require.NoError(t, atomicfile.WriteFile("f", nil, 0o444, atomicfile.ExactPerm(), testkit.On(d)))
 	}
 	name := t.TempDir() + "/f"
 	for i, perm := range []fs.FileMode{0o444, 0o444, 0o666} {
 		data := []byte{byte(min(i, 1))} // the last differs only in its mode
 		require.NoError(t, atomicfile.WriteFile(name, data, perm, atomicfile.ExactPerm(), atomicfile.IfChanged()))
-		assert.Equal(t, perm, stat(t, name).Mode())
-		assert.Equal(t, tree{"f": string(data)}, look(t, filepath.Dir(name)))
+		assert.Equal(t, perm, testkit.Stat(t, name).Mode())
+		assert.Equal(t, sim.Tree{"f": string(data)}, testkit.Look(t, filepath.Dir(name)))
 	}
 }
 
 func TestSyncOptionsSkipJustTheirSyncs(t *testing.T) {
-	for function, call := range writers {
+	for function, call := range testkit.Writers {
 		for want, opt := range map[string]atomicfile.Option{"File.Sync Dir.Sync ": nil, "File.Sync ": atomicfile.NoDirSync(), "": atomicfile.NoSync()} {
 			syncs := ""
-			require.NoError(t, call(t.TempDir()+"/f", opt, hooked(func(c sim.Call, do func() error) error {
-				if strings.HasSuffix(c.Op, ".Sync") {
-					syncs += c.Op + " "
+			require.NoError(t, call(t.TempDir()+"/f", opt, testkit.Hooked(func(c sim.Call, do func() error) error {
+				if c.Op == sim.FileSync || c.Op == sim.DirSync {
+					syncs += string(c.Op) + " "
 				}
 				return do()
 			})))
@@ -304,29 +217,29 @@ func TestSyncOptionsSkipJustTheirSyncs(t *testing.T) {
 }
 
 func TestNothingGetsOutOfARoot(t *testing.T) {
-	files := tree{"out": sim.Directory, "out/f": oldJSON, "out/" + bak1: oldJSON, "root": sim.Directory, "root/d": sim.Directory}
-	top := plant(t, files)
+	files := sim.Tree{"out": sim.Directory, "out/f": testkit.OldJSON, "out/" + testkit.Backup1: testkit.OldJSON, "root": sim.Directory, "root/d": sim.Directory}
+	top := testkit.Plant(t, files)
 	escapes := []string{"../out/f", "d/../../out/f", "../new/f", "..", filepath.Join(top, "out", "f")}
 	links := map[string]bool{}
 	if runtime.GOOS != "windows" {
-		plantIn(t, top, tree{"root/up": "-> ../out", "root/abs": "-> " + top + "/out", "root/lf": "-> ../out/f", "root/la": "-> " + top + "/out/f", "root/ln": "-> ../out/new"})
+		testkit.PlantIn(t, top, sim.Tree{"root/up": "-> ../out", "root/abs": "-> " + top + "/out", "root/lf": "-> ../out/f", "root/la": "-> " + top + "/out/f", "root/ln": "-> ../out/new"})
 		escapes = append(escapes, "up/f", "abs/f", "up/new/f", "up/../out/f", "lf", "la", "ln", "up")
 		links = map[string]bool{"lf": true, "la": true, "ln": true, "up": true}
 	}
-	before, root := look(t, top), atomicfile.WithRoot(openRoot(t, top+"/root"))
-	for function, call := range everyFunction {
+	before, root := testkit.Look(t, top), atomicfile.WithRoot(testkit.OpenRoot(t, top+"/root"))
+	for function, call := range testkit.Functions {
 		for _, name := range escapes {
 			if !links[name] || function != "Symlink" && function != "RemoveAll" { // those act on the link
 				require.Error(t, call(name, root, atomicfile.WithParents(0o755)), "%s(%q)", function, name)
 			}
 		}
 	}
-	require.Error(t, others["Lock"](".", root), "its lock file would lie outside")
-	require.NoError(t, others["Recover"](".", root))
-	assert.Equal(t, before, look(t, top))
-	require.NoError(t, others["Clear"](".", root))
+	require.Error(t, testkit.Lock(".", root), "its lock file would lie outside")
+	require.NoError(t, testkit.Recover(".", root))
+	assert.Equal(t, before, testkit.Look(t, top))
+	require.NoError(t, testkit.Clear(".", root))
 	delete(files, "root/d")
-	assert.Equal(t, files, look(t, top))
+	assert.Equal(t, files, testkit.Look(t, top))
 }
 
 func TestLogTellsProcessWriteAndStep(t *testing.T) {
@@ -334,7 +247,7 @@ func TestLogTellsProcessWriteAndStep(t *testing.T) {
 	name := t.TempDir() + "/f"
 	logger := slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})).With("task", "t1")
 	for range 2 {
-		require.NoError(t, write(name)("", atomicfile.WithLogger(logger)))
+		require.NoError(t, testkit.WriteFile(name, atomicfile.WithLogger(logger)))
 	}
 	steps := map[string]string{}
 	for line := range strings.Lines(log.String()) {
@@ -353,65 +266,61 @@ func TestLogTellsProcessWriteAndStep(t *testing.T) {
 }
 
 func TestSymlinkActsOnTheLinkItself(t *testing.T) {
-	needSymlinks(t)
-	dir := plant(t, tree{"f": oldJSON, "l": "-> f", "file": "x", "d": sim.Directory}) + "/"
+	testkit.NeedSymlinks(t)
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON, "l": "-> f", "file": "x", "d": sim.Directory}) + "/"
 	require.NoError(t, atomicfile.Symlink("d", dir+"l"))
 	require.NoError(t, atomicfile.Symlink("f", dir+"file"))
 	require.NoError(t, atomicfile.Symlink("f", dir+"new/l", atomicfile.WithParents(0o755), atomicfile.IfAbsent()))
 	require.ErrorIs(t, atomicfile.Symlink("f", dir+"l", atomicfile.IfAbsent()), fs.ErrExist)
 	require.ErrorIs(t, atomicfile.Symlink("f", dir+"d"), atomicfile.ErrNotReplaceable)
-	require.NoError(t, atomicfile.Symlink("d", dir+"l", atomicfile.IfChanged(), hooked(failing(fs.ErrInvalid, "Dir.Symlink"))))
+	require.NoError(t, atomicfile.Symlink("d", dir+"l", atomicfile.IfChanged(), testkit.Hooked(sim.Failing(fs.ErrInvalid, sim.DirSymlink))))
 
 	raced := false
-	require.NoError(t, atomicfile.Symlink("raced", dir+"r", onStep(func(step string) {
+	require.NoError(t, atomicfile.Symlink("raced", dir+"r", testkit.OnStep(func(step string) {
 		if step == "temp created" && !raced {
 			raced = true
-			require.NoError(t, recoverDir(dir))
+			require.NoError(t, testkit.RecoverDir(dir))
 		}
 	})))
-	assert.Equal(t, tree{
-		"f": oldJSON, "l": "-> d", "file": "-> f", "d": sim.Directory, "new": sim.Directory, "new/l": "-> f", "r": "-> raced",
-	}, look(t, dir))
+	assert.Equal(t, sim.Tree{
+		"f": testkit.OldJSON, "l": "-> d", "file": "-> f", "d": sim.Directory, "new": sim.Directory, "new/l": "-> f", "r": "-> raced",
+	}, testkit.Look(t, dir))
 }
 
 func TestNoFollowReplacesTheLink(t *testing.T) {
-	needSymlinks(t)
-	for function, call := range writers {
-		dir := plant(t, tree{"f": oldJSON, "l": "-> f"})
+	testkit.NeedSymlinks(t)
+	for function, call := range testkit.Writers {
+		dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON, "l": "-> f"})
 		require.NoError(t, call(dir+"/l", atomicfile.NoFollow()))
-		assert.Equal(t, tree{"f": oldJSON, "l": newJSON}, look(t, dir), function)
+		assert.Equal(t, sim.Tree{"f": testkit.OldJSON, "l": testkit.NewJSON}, testkit.Look(t, dir), function)
 	}
-	dir := plant(t, tree{"f": "a", "l": "-> f"})
-	require.NoError(t, atomicfile.Update(background, dir+"/l", 0o644, appending("b"), atomicfile.NoFollow()))
-	assert.Equal(t, tree{"f": "a", "l": "ab"}, look(t, dir))
-}
-
-func appending(s string) func([]byte) ([]byte, error) {
-	return func(old []byte) ([]byte, error) { return append(old, s...), nil }
+	dir := testkit.Plant(t, sim.Tree{"f": "a", "l": "-> f"})
+	require.NoError(t, atomicfile.Update(context.Background(), dir+"/l", 0o644, testkit.Appending("b"), atomicfile.NoFollow()))
+	assert.Equal(t, sim.Tree{"f": "a", "l": "ab"}, testkit.Look(t, dir))
 }
 
 func TestCommitRefusesAWriteThatHasNotReturned(t *testing.T) {
-	dir := plant(t, tree{"f": oldJSON})
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	f, err := atomicfile.Create(dir+"/f", 0o644)
 	require.NoError(t, err)
 	r, w := io.Pipe()
 	var copying sync.WaitGroup
 	copying.Go(func() { _, _ = f.ReadFrom(r) })
-	require.NoError(t, second(io.WriteString(w, "half")))
+	require.NoError(t, testkit.ErrorOf(io.WriteString(w, "half")))
 	require.ErrorIs(t, f.Commit(), fs.ErrInvalid)
 	w.Close()
 	copying.Wait()
-	assert.Equal(t, tree{"f": oldJSON}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
 }
 
 func TestCommitRefusesALinkThatHasAppeared(t *testing.T) {
-	needSymlinks(t)
+	testkit.NeedSymlinks(t)
 	dir := t.TempDir()
 	f, err := atomicfile.Create(dir+"/f", 0o644)
 	require.NoError(t, err)
-	plantIn(t, dir, tree{"f": "-> g"})
+	testkit.PlantIn(t, dir, sim.Tree{"f": "-> g"})
 	require.ErrorIs(t, f.Commit(), atomicfile.ErrNotReplaceable)
-	assert.Equal(t, tree{"f": "-> g"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": "-> g"}, testkit.Look(t, dir))
 }
 
 // A long stream starts write-back. The race detector judges this test.
@@ -421,9 +330,9 @@ func TestCloseDuringALongCopyIsSafe(t *testing.T) {
 	require.NoError(t, err)
 	rest, end := io.Pipe()
 	time.AfterFunc(200*time.Millisecond, func() { end.CloseWithError(cmp.Or(f.Close(), errRefused)) })
-	require.Error(t, second(f.ReadFrom(io.MultiReader(bytes.NewReader(make([]byte, 8<<20)), sleeper{}, rest))))
-	require.ErrorIs(t, second(rest.Read(nil)), errRefused)
-	assert.Empty(t, look(t, dir))
+	require.Error(t, testkit.ErrorOf(f.ReadFrom(io.MultiReader(bytes.NewReader(make([]byte, 8<<20)), sleeper{}, rest))))
+	require.ErrorIs(t, testkit.ErrorOf(rest.Read(nil)), errRefused)
+	assert.Empty(t, testkit.Look(t, dir))
 }
 
 // A sleeper is empty, and slow to say so.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,62 +18,8 @@ import (
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
-
-// Users and groups. Each user's own group has the user's number.
-const alice, bob, carol, staff = 61001, 61002, 61003, 61010
-
-func needRoot(t *testing.T, tools ...string) {
-	t.Helper()
-	need(t, os.Geteuid() == 0, "root")
-	needTools(t, tools...)
-}
-
-func needTools(t *testing.T, tools ...string) {
-	t.Helper()
-	for _, tool := range tools {
-		need(t, second(exec.LookPath(tool)) == nil, tool)
-	}
-}
-
-// as runs do as another user. That holds for the whole process, so a test that
-// uses it must not be parallel.
-func as(t *testing.T, uid int, groups []int, do func()) {
-	t.Helper()
-	if uid == os.Geteuid() {
-		do()
-		return
-	}
-	mine, err := syscall.Getgroups()
-	require.NoError(t, errors.Join(err, syscall.Setgroups(groups), syscall.Setegid(uid), syscall.Seteuid(uid)))
-	defer func() {
-		require.NoError(t, errors.Join(syscall.Seteuid(0), syscall.Setegid(0), syscall.Setgroups(mine)))
-	}()
-	do()
-}
-
-// sandbox changes to a new directory of uid's, and sets it up by a script in
-// which f starts as that user's file.
-func sandbox(t *testing.T, uid int, script string) string {
-	t.Helper()
-	dir := t.TempDir()
-	require.NoError(t, errors.Join(os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755)))
-	t.Chdir(dir)
-	t.Cleanup(func() { sh(t, "chmod -R u+rwx "+dir) })
-	owner := ":"
-	if os.Geteuid() == 0 {
-		owner = fmt.Sprintf("chown -Rh %d:%[1]d .", uid)
-	}
-	sh(t, fmt.Sprintf("alice=%d bob=%d carol=%d staff=%d; own() { %s; }; umask 022; echo old >f; own; %s", alice, bob, carol, staff, owner, script))
-	return dir
-}
-
-func sh(t *testing.T, script string) string {
-	t.Helper()
-	out, err := exec.Command("sh", "-ec", script).CombinedOutput() //nolint:noctx // clean-ups run after the test's context ends
-	require.NoError(t, err, "%s: %s", script, out)
-	return strings.TrimSpace(string(out))
-}
 
 // describe lists all that there is to say of everything in dir.
 func describe(t *testing.T, dir string) string {
@@ -145,21 +90,21 @@ func TestOutcomeIsThatOfOSWriteFile(t *testing.T) {
 			t.Run(user+"/"+s.name, func(t *testing.T) {
 				uid := os.Geteuid()
 				if user == "root" || s.root {
-					needRoot(t)
+					testkit.NeedRoot(t)
 				}
 				if user == "ordinary" && uid == 0 {
-					uid = alice
+					uid = testkit.Alice
 					s.script = strings.Replace(s.script, "; setfattr -n trusted.note -v hi f", "", 1) // only root can see it
 				}
 				for _, tool := range []string{"setfacl", "setfattr"} {
 					if strings.Contains(s.script, tool) {
-						needTools(t, tool)
+						testkit.NeedTools(t, tool)
 					}
 				}
 				outcome := func(write func(string, []byte, fs.FileMode) error) string {
-					dir := sandbox(t, uid, s.script)
+					dir := testkit.Sandbox(t, uid, s.script)
 					var err error
-					as(t, uid, []int{staff}, func() { err = write(cmp.Or(s.target, "f"), []byte("new"), cmp.Or(s.perm, 0o644)) })
+					testkit.As(t, uid, []int{testkit.Staff}, func() { err = write(cmp.Or(s.target, "f"), []byte("new"), cmp.Or(s.perm, 0o644)) })
 					return fmt.Sprintln(errors.Unwrap(err)) + describe(t, dir)
 				}
 				assert.Equal(t, outcome(os.WriteFile), outcome(func(name string, data []byte, perm fs.FileMode) error {
@@ -188,7 +133,7 @@ func writeWatched(t *testing.T, name string, data []byte, perm fs.FileMode, opts
 		return a
 	}
 	var seen []access
-	err := atomicfile.WriteFile(name, data, perm, append(opts, hooked(func(_ sim.Call, do func() error) error {
+	err := atomicfile.WriteFile(name, data, perm, append(opts, testkit.Hooked(func(_ sim.Call, do func() error) error {
 		err := do()
 		for _, pattern := range []string{".*-tmp-*", "*/.*-tmp-*"} {
 			temps, _ := filepath.Glob(pattern)
@@ -206,52 +151,52 @@ func writeWatched(t *testing.T, name string, data []byte, perm fs.FileMode, opts
 }
 
 func TestOwnersAndGroups(t *testing.T) {
-	needRoot(t, "setfacl", "getfacl")
+	testkit.NeedRoot(t, "setfacl", "getfacl")
 	for _, c := range []struct {
 		name, script, want string
 		writer             int
 		exact              bool
 	}{
 		{"root keeps both", "chown $bob:$staff f; chmod 2750 f", "2750 61002:61010 user::rwx group::r-x other::---", 0, false},
-		{"the owner is lost", "chown $bob:$staff f; chmod 6770 f", "770 61001:61010 user::rwx group::rwx other::---", alice, false},
-		{"a new group gains nothing", "chgrp $carol f; chmod 2664 f", "644 61001:61001 user::rw- group::r-- other::r--", alice, false},
-		{"a barred group stays barred", "chgrp $carol f; chmod 604 f", "600 61001:61001 user::rw- group::--- other::---", alice, false},
+		{"the owner is lost", "chown $bob:$staff f; chmod 6770 f", "770 61001:61010 user::rwx group::rwx other::---", testkit.Alice, false},
+		{"a new group gains nothing", "chgrp $carol f; chmod 2664 f", "644 61001:61001 user::rw- group::r-- other::r--", testkit.Alice, false},
+		{"a barred group stays barred", "chgrp $carol f; chmod 604 f", "600 61001:61001 user::rw- group::--- other::---", testkit.Alice, false},
 		{
 			"named entries stay", "chown $bob:$carol f; chmod 640 f; setfacl -m u:$alice:rw f",
-			"660 61001:61001 user::rw- user:61001:rw- group::--- mask::rw- other::---", alice, false,
+			"660 61001:61001 user::rw- user:61001:rw- group::--- mask::rw- other::---", testkit.Alice, false,
 		},
-		{"ExactPerm drops the ACL", "setfacl -m u:$bob:rw f; chmod 400 f; setfattr -n user.note f", "4666 61001:61001 user::rw- group::rw- other::rw-", alice, true},
-		{"ExactPerm on a sealed file", "chmod 0 f", "4666 61001:61001 user::rw- group::rw- other::rw-", alice, true},
-		{"ExactPerm ignores a default ACL", "rm f; setfacl -d -m u:$bob:rw .", "4666 61001:61001 user::rw- group::rw- other::rw-", alice, true},
+		{"ExactPerm drops the ACL", "setfacl -m u:$bob:rw f; chmod 400 f; setfattr -n user.note f", "4666 61001:61001 user::rw- group::rw- other::rw-", testkit.Alice, true},
+		{"ExactPerm on a sealed file", "chmod 0 f", "4666 61001:61001 user::rw- group::rw- other::rw-", testkit.Alice, true},
+		{"ExactPerm ignores a default ACL", "rm f; setfacl -d -m u:$bob:rw .", "4666 61001:61001 user::rw- group::rw- other::rw-", testkit.Alice, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			sandbox(t, alice, c.script)
+			testkit.Sandbox(t, testkit.Alice, c.script)
 			var exact atomicfile.Option
 			if c.exact {
 				exact = atomicfile.ExactPerm()
 			}
-			as(t, c.writer, []int{staff}, func() { require.NoError(t, writeWatched(t, "f", []byte("new"), 0o666|fs.ModeSetuid, exact)) })
-			assert.Equal(t, c.want, sh(t, `echo $(stat -c '%a %u:%g' f; getfacl -cn f)`))
+			testkit.As(t, c.writer, []int{testkit.Staff}, func() { require.NoError(t, writeWatched(t, "f", []byte("new"), 0o666|fs.ModeSetuid, exact)) })
+			assert.Equal(t, c.want, testkit.Sh(t, `echo $(stat -c '%a %u:%g' f; getfacl -cn f)`))
 		})
 	}
 }
 
 func TestTargetsThatCannotBeReplaced(t *testing.T) {
-	uid := cmp.Or(os.Geteuid(), alice)
+	uid := cmp.Or(os.Geteuid(), testkit.Alice)
 	for script, why := range map[string]string{
 		"chmod 555 .":    "its directory takes no new file",
 		"chmod 300 .":    "can be written but not read",
 		"rm f; mkfifo f": "a FIFO",
 	} {
-		sandbox(t, uid, script)
-		as(t, uid, nil, func() {
-			for function, call := range writers {
+		testkit.Sandbox(t, uid, script)
+		testkit.As(t, uid, nil, func() {
+			for function, call := range testkit.Writers {
 				err := call("f")
 				require.ErrorIs(t, err, atomicfile.ErrNotReplaceable, function)
 				require.ErrorContains(t, err, why)
 			}
 		})
-		assert.Equal(t, "f", sh(t, "chmod 755 .; ls -A"))
+		assert.Equal(t, "f", testkit.Sh(t, "chmod 755 .; ls -A"))
 	}
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
@@ -261,64 +206,64 @@ func TestTargetsThatCannotBeReplaced(t *testing.T) {
 }
 
 func TestReadingNeedsNoReadableDirectory(t *testing.T) {
-	uid := cmp.Or(os.Geteuid(), alice)
-	sandbox(t, uid, "mkdir d; mv f d; ln -s f d/l; own; chmod 300 d")
-	root := atomicfile.WithRoot(openRoot(t, "."))
-	as(t, uid, nil, func() {
-		require.NoError(t, errors.Join(others["ReadFile"]("d/f"), others["ReadFile"]("d/l")))
-		require.ErrorIs(t, write("d/f")("", root), atomicfile.ErrNotReplaceable)
+	uid := cmp.Or(os.Geteuid(), testkit.Alice)
+	testkit.Sandbox(t, uid, "mkdir d; mv f d; ln -s f d/l; own; chmod 300 d")
+	root := atomicfile.WithRoot(testkit.OpenRoot(t, "."))
+	testkit.As(t, uid, nil, func() {
+		require.NoError(t, errors.Join(testkit.ReadFile("d/f"), testkit.ReadFile("d/l")))
+		require.ErrorIs(t, testkit.WriteFile("d/f", root), atomicfile.ErrNotReplaceable)
 	})
 }
 
 func TestStrangersInAStickyDirectoryAreNotTrusted(t *testing.T) {
-	needRoot(t)
-	dir := sandbox(t, 0, "chmod 1777 .; mkdir d; ln -s f link; ln -s d dirlink; echo 1 >file; chmod 666 file; "+
+	testkit.NeedRoot(t)
+	dir := testkit.Sandbox(t, 0, "chmod 1777 .; mkdir d; ln -s f link; ln -s d dirlink; echo 1 >file; chmod 666 file; "+
 		"echo 1 >.g.bak_1798176144873_a.tmp; chown -h $bob link dirlink file .g.bak*; ln -s mine rootlink")
 	before := describe(t, dir)
-	for _, uid := range []int{0, alice} {
-		as(t, uid, nil, func() {
-			for function, call := range writers {
+	for _, uid := range []int{0, testkit.Alice} {
+		testkit.As(t, uid, nil, func() {
+			for function, call := range testkit.Writers {
 				require.ErrorIs(t, call("link"), fs.ErrPermission, function)
 				require.ErrorIs(t, call("file"), fs.ErrPermission, function)
 			}
-			assert.True(t, os.IsPermission(others["ReadFile"]("link")))
-			assert.True(t, os.IsPermission(others["Lock"]("link")))
-			assert.True(t, os.IsPermission(others["Clear"]("dirlink")))
-			require.ErrorIs(t, others["Recover"]("."), fs.ErrPermission)
+			assert.True(t, os.IsPermission(testkit.ReadFile("link")))
+			assert.True(t, os.IsPermission(testkit.Lock("link")))
+			assert.True(t, os.IsPermission(testkit.Clear("dirlink")))
+			require.ErrorIs(t, testkit.Recover("."), fs.ErrPermission)
 		})
 	}
 	assert.Equal(t, before, describe(t, dir))
-	sh(t, "chmod 666 f")
-	as(t, alice, nil, func() {
-		require.NoError(t, write("rootlink")(""), "the directory owner's link is followed")
-		require.ErrorIs(t, write("f")(""), atomicfile.ErrNotReplaceable, "but its file cannot be replaced")
+	testkit.Sh(t, "chmod 666 f")
+	testkit.As(t, testkit.Alice, nil, func() {
+		require.NoError(t, testkit.WriteFile("rootlink"), "the directory owner's link is followed")
+		require.ErrorIs(t, testkit.WriteFile("f"), atomicfile.ErrNotReplaceable, "but its file cannot be replaced")
 	})
 }
 
 func TestLockFileIsOpenToJustThoseWhoMayWriteItsDirectory(t *testing.T) {
-	needRoot(t, "setfacl")
-	groups := map[int][]int{bob: {staff}}
+	testkit.NeedRoot(t, "setfacl")
+	groups := map[int][]int{testkit.Bob: {testkit.Staff}}
 	for _, c := range []struct {
 		script  string
 		writers []int
 	}{
-		{"chmod 755 .", []int{alice}},
-		{"chmod 777 .", []int{alice, bob, carol}},
-		{"chmod 1777 .", []int{alice, bob, carol}},
-		{"chgrp $staff .; chmod 775 .", []int{alice, bob}},
-		{"chgrp $staff .; chmod 757 .", []int{alice, carol}},
-		{"setfacl -m u:$carol:rwx,d:u:$bob:rw .", []int{alice, carol}},
+		{"chmod 755 .", []int{testkit.Alice}},
+		{"chmod 777 .", []int{testkit.Alice, testkit.Bob, testkit.Carol}},
+		{"chmod 1777 .", []int{testkit.Alice, testkit.Bob, testkit.Carol}},
+		{"chgrp $staff .; chmod 775 .", []int{testkit.Alice, testkit.Bob}},
+		{"chgrp $staff .; chmod 757 .", []int{testkit.Alice, testkit.Carol}},
+		{"setfacl -m u:$carol:rwx,d:u:$bob:rw .", []int{testkit.Alice, testkit.Carol}},
 	} {
 		for _, maker := range append(c.writers, 0) {
-			sandbox(t, alice, c.script)
+			testkit.Sandbox(t, testkit.Alice, c.script)
 			umask := syscall.Umask(0o077)
-			as(t, maker, groups[maker], func() { require.NoError(t, others["Lock"]("f", hooked(failing(syscall.EIO, "Dir.Remove")))) })
+			testkit.As(t, maker, groups[maker], func() { require.NoError(t, testkit.Lock("f", testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove)))) })
 			syscall.Umask(umask)
-			for _, user := range []int{alice, bob, carol} {
-				as(t, user, groups[user], func() {
+			for _, user := range []int{testkit.Alice, testkit.Bob, testkit.Carol} {
+				testkit.As(t, user, groups[user], func() {
 					want := slices.Contains(c.writers, user)
-					assert.Equal(t, want, second(os.ReadFile(".f.atomicfile-lock")) == nil, "%s, made by %d, for %d", c.script, maker, user)
-					assert.Equal(t, want, others["TryLock"]("f", hooked(failing(syscall.EIO, "Dir.Remove"))) == nil)
+					assert.Equal(t, want, testkit.ErrorOf(os.ReadFile(".f.atomicfile-lock")) == nil, "%s, made by %d, for %d", c.script, maker, user)
+					assert.Equal(t, want, testkit.TryLock("f", testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove))) == nil)
 				})
 			}
 		}
@@ -327,13 +272,13 @@ func TestLockFileIsOpenToJustThoseWhoMayWriteItsDirectory(t *testing.T) {
 
 func TestProgramIsReplacedWithNoWritableDescriptorOpen(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, atomicfile.WriteFile(dir+"/run", []byte("#!/bin/sh\necho new\n"), 0o755, onStep(func(step string) {
+	require.NoError(t, atomicfile.WriteFile(dir+"/run", []byte("#!/bin/sh\necho new\n"), 0o755, testkit.OnStep(func(step string) {
 		if step == "renamed" {
-			assert.Equal(t, "new", sh(t, dir+"/run"))
+			assert.Equal(t, "new", testkit.Sh(t, dir+"/run"))
 		}
-	}), hooked(func(c sim.Call, do func() error) error {
-		if c.Op == "Dir.Rename" {
-			require.NoError(t, recoverDir(dir), "the temp is still locked")
+	}), testkit.Hooked(func(c sim.Call, do func() error) error {
+		if c.Op == sim.DirRename {
+			require.NoError(t, testkit.RecoverDir(dir), "the temp is still locked")
 		}
 		return do()
 	})))

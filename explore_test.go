@@ -19,6 +19,7 @@ import (
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 // An explorer visits every state in which a crash can leave the simulated disk.
@@ -31,13 +32,13 @@ type explorer struct {
 // A promise is what must hold of each state, and of what Recover makes of it.
 type promise struct {
 	name            string // tells apart equal states under different promises
-	always, finally func(tree) error
+	always, finally func(sim.Tree) error
 }
 
 // A loss is a broken promise, and the way to it.
 type loss struct {
 	error
-	state tree
+	state sim.Tree
 	trace []string
 }
 
@@ -57,7 +58,7 @@ func (x *explorer) record(d *sim.Disk, trace []string, run func(disk.FS) error) 
 		defer mu.Unlock()
 		err := do()
 		if d.Version() != version {
-			version, trace = d.Version(), append(trace, c.Op+" "+c.Name)
+			version, trace = d.Version(), append(trace, string(c.Op)+" "+c.Name)
 			moments = append(moments, moment{d.Kill(), trace})
 		}
 		return err
@@ -108,10 +109,10 @@ func (x *explorer) restart(m moment, pending string, p promise, recoveries int) 
 		d := m.disk.Kill()
 		d.Age(wait)
 		moments, err := x.record(d, append(slices.Clip(m.trace), fmt.Sprint("Recover after ", wait)), func(fsys disk.FS) error {
-			return recoverDir("", atomicfile.On(fsys))
+			return testkit.RecoverDir("", testkit.On(fsys))
 		})
 		if err == nil && wait > 0 {
-			err = cmp.Or(clean(d.Tree()), p.always(d.Tree()), p.finally(d.Tree()))
+			err = cmp.Or(testkit.Clean(d.Tree()), p.always(d.Tree()), p.finally(d.Tree()))
 		}
 		if err != nil {
 			return &loss{err, d.Tree(), moments[len(moments)-1].trace}
@@ -128,7 +129,7 @@ func (x *explorer) restart(m moment, pending string, p promise, recoveries int) 
 }
 
 func recoveries() int {
-	if *deep {
+	if testkit.Deep() {
 		return 3
 	}
 	return 2
@@ -137,7 +138,7 @@ func recoveries() int {
 // operation explores op on a disk, and returns the first loss.
 func (x *explorer) operation(op operation, d *sim.Disk) *loss {
 	x.seen = map[string]bool{}
-	moments, err := x.record(d, nil, func(fsys disk.FS) error { return op.run("", atomicfile.On(fsys)) })
+	moments, err := x.record(d, nil, func(fsys disk.FS) error { return op.run("", testkit.On(fsys)) })
 	last := moments[len(moments)-1]
 	if err != nil {
 		return &loss{err, d.Tree(), last.trace}
@@ -160,15 +161,15 @@ func report(t *testing.T, l *loss) {
 	if l == nil {
 		return
 	}
-	dir, log := evidence(t)
+	dir, log := testkit.Evidence(t)
 	trace := strings.Join(l.trace, "\n")
 	t.Errorf("%v\n\n%s\n\n%v", l, trace, l.state)
-	plantIn(t, dir, l.state)
+	testkit.PlantIn(t, dir, l.state)
 	require.NoError(t, os.WriteFile(log, []byte(trace+"\n"), 0o644))
 	t.FailNow()
 }
 
-var noRenameNew = failing(errors.ErrUnsupported, "Dir.RenameNew")
+var noRenameNew = sim.Failing(errors.ErrUnsupported, sim.DirRenameNew)
 
 func TestEveryCrashStateKeepsThePromises(t *testing.T) {
 	t.Parallel()
@@ -195,10 +196,10 @@ func TestSuccessAfterAKilledAttemptIsDurable(t *testing.T) {
 			continue // the second call has nothing to acknowledge
 		}
 		x := &explorer{}
-		moments, err := x.record(sim.From(op.before), nil, func(fsys disk.FS) error { return op.run("", atomicfile.On(fsys)) })
+		moments, err := x.record(sim.From(op.before), nil, func(fsys disk.FS) error { return op.run("", testkit.On(fsys)) })
 		require.NoError(t, err)
 		for _, m := range moments {
-			require.NoError(t, op.run("", atomicfile.On(m.disk)))
+			require.NoError(t, op.run("", testkit.On(m.disk)))
 			for _, cut := range m.disk.PowerCuts() {
 				require.NoError(t, op.done(cut.Tree()), "%s, killed after %v", op.name, m.trace)
 			}
@@ -210,23 +211,23 @@ func TestUnchangedContentIsStillMadeDurable(t *testing.T) {
 	for name, again := range map[string]func(string, ...atomicfile.Option) error{
 		"IfChanged": write("f", atomicfile.IfChanged()), "Update": named("UpdateJSON").run, "Queue": named("Queue").run,
 	} {
-		d := sim.From(tree{"f": oldJSON})
-		require.NoError(t, write("f")("", atomicfile.On(d), atomicfile.NoSync()))
-		require.NoError(t, again("", atomicfile.On(d)))
+		d := sim.From(sim.Tree{"f": testkit.OldJSON})
+		require.NoError(t, testkit.WriteFile("f", testkit.On(d), atomicfile.NoSync()))
+		require.NoError(t, again("", testkit.On(d)))
 		for _, cut := range d.PowerCuts() {
-			assert.Equal(t, tree{"f": newJSON}, visible(cut.Tree()), name)
+			assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, testkit.Visible(cut.Tree()), name)
 		}
 	}
 }
 
 func TestNoDirSyncLeavesAWholeFileOfEitherAge(t *testing.T) {
-	d := sim.From(tree{"f": oldJSON})
-	require.NoError(t, write("f")("", atomicfile.On(d), atomicfile.NoDirSync()))
+	d := sim.From(sim.Tree{"f": testkit.OldJSON})
+	require.NoError(t, testkit.WriteFile("f", testkit.On(d), atomicfile.NoDirSync()))
 	contents := map[string]bool{}
 	for _, cut := range d.PowerCuts() {
 		contents[cut.Tree()["f"]] = true
 	}
-	assert.Equal(t, map[string]bool{oldJSON: true, newJSON: true}, contents)
+	assert.Equal(t, map[string]bool{testkit.OldJSON: true, testkit.NewJSON: true}, contents)
 }
 
 func named(name string) operation {
@@ -255,7 +256,7 @@ func twoRenameSave(d disk.FS, save, steps int) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(second(io.WriteString(f, content)), f.Close())
+		return errors.Join(testkit.ErrorOf(io.WriteString(f, content)), f.Close())
 	}
 	for _, step := range []func() error{
 		func() error { _ = top.Remove("f.lock"); return top.Mkdir("f.lock", 0o755) },
@@ -274,7 +275,7 @@ func twoRenameSave(d disk.FS, save, steps int) error {
 }
 
 // saved returns the numbers that sound files hold, temps aside.
-func saved(t tree) (numbers string) {
+func saved(t sim.Tree) (numbers string) {
 	for name, content := range t {
 		if !strings.Contains(name, ".new_") && strings.HasSuffix(content, "]\n") {
 			numbers += content
@@ -286,13 +287,13 @@ func saved(t tree) (numbers string) {
 // survive is the promise that Recover destroys none of these saves, and ends
 // with a sound target if any is left.
 func survive(numbers string) promise {
-	always := func(t tree) error {
+	always := func(t sim.Tree) error {
 		if left := saved(t); strings.Trim(numbers, left) != "" {
 			return fmt.Errorf("of the saves %s only %q are left", numbers, left)
 		}
 		return nil
 	}
-	return promise{numbers, always, func(t tree) error {
+	return promise{numbers, always, func(t sim.Tree) error {
 		if numbers != "" && !strings.HasSuffix(t["f"], "]\n") {
 			return errors.New("the target is not put back")
 		}
@@ -337,11 +338,11 @@ func (x *explorer) twoRename(d *sim.Disk, trace []string, save, saves int) *loss
 func TestRecoverDestroysNoSaveOfTheTwoRenameWriter(t *testing.T) {
 	t.Parallel()
 	saves := 2
-	if *deep {
+	if testkit.Deep() {
 		saves = 3
 	}
 	x := &explorer{seen: map[string]bool{}}
-	report(t, x.twoRename(sim.From(tree{"f": "[0]\n"}), nil, 1, saves))
+	report(t, x.twoRename(sim.From(sim.Tree{"f": "[0]\n"}), nil, 1, saves))
 	t.Logf("%d states after up to %d saves", x.states, saves)
 }
 
@@ -349,7 +350,7 @@ func TestRecoverDestroysNoSaveOfTheTwoRenameWriter(t *testing.T) {
 // save afresh before the next one runs.
 func TestHistoryOutlivesASaveAfterAKilledRecover(t *testing.T) {
 	x := &explorer{}
-	moments, err := x.record(sim.From(tree{"f": "", bak1: oldJSON}), nil, func(fsys disk.FS) error { return recoverDir("", atomicfile.On(fsys)) })
+	moments, err := x.record(sim.From(sim.Tree{"f": "", testkit.Backup1: testkit.OldJSON}), nil, func(fsys disk.FS) error { return testkit.RecoverDir("", testkit.On(fsys)) })
 	require.NoError(t, err)
 	tried := 0
 	for _, m := range moments {
@@ -357,9 +358,9 @@ func TestHistoryOutlivesASaveAfterAKilledRecover(t *testing.T) {
 			if _, there := d.Tree()["f"]; !there {
 				tried++
 				d.Age(time.Minute)
-				require.NoError(t, atomicfile.WriteFile("f", []byte("[]"), 0o644, atomicfile.On(d)))
-				require.NoError(t, recoverDir("", atomicfile.On(d)))
-				require.Contains(t, slices.Collect(maps.Values(d.Tree())), oldJSON, m.trace)
+				require.NoError(t, atomicfile.WriteFile("f", []byte("[]"), 0o644, testkit.On(d)))
+				require.NoError(t, testkit.RecoverDir("", testkit.On(d)))
+				require.Contains(t, slices.Collect(maps.Values(d.Tree())), testkit.OldJSON, m.trace)
 			}
 		}
 	}
@@ -369,17 +370,21 @@ func TestHistoryOutlivesASaveAfterAKilledRecover(t *testing.T) {
 // These tests are worth something only if they can fail.
 func TestExplorationFindsTheLossInAWeakerProtocol(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ op, dropped, want string }{
-		{"WriteFile", "File.Sync", "neither the old nor the new"},
-		{"WriteFile", "Dir.Sync", "an acknowledged change is lost"},
-		{"WriteFiles", "File.Sync", "neither the old nor the new"},
-		{"WriteFiles", "Dir.Sync", "an acknowledged change is lost"},
-		{"RemoveAll", "Dir.Sync", "half removed"},
-		{"Clear", "Dir.Sync", "neither the old nor the new"},
-		{"Recover a missing file", "Dir.Sync", "an acknowledged change is lost"},
+	for _, c := range []struct {
+		op      string
+		dropped sim.Op
+		want    string
+	}{
+		{"WriteFile", sim.FileSync, "neither the old nor the new"},
+		{"WriteFile", sim.DirSync, "an acknowledged change is lost"},
+		{"WriteFiles", sim.FileSync, "neither the old nor the new"},
+		{"WriteFiles", sim.DirSync, "an acknowledged change is lost"},
+		{"RemoveAll", sim.DirSync, "half removed"},
+		{"Clear", sim.DirSync, "neither the old nor the new"},
+		{"Recover a missing file", sim.DirSync, "an acknowledged change is lost"},
 	} {
-		t.Run(c.op+" without "+c.dropped, func(t *testing.T) {
-			x := &explorer{filter: failing(nil, c.dropped)}
+		t.Run(c.op+" without "+string(c.dropped), func(t *testing.T) {
+			x := &explorer{filter: sim.Failing(nil, c.dropped)}
 			l := x.operation(named(c.op), sim.From(named(c.op).before))
 			require.NotNil(t, l)
 			assert.ErrorContains(t, l, c.want)
@@ -392,12 +397,12 @@ func TestExplorationFindsTheLossInAWeakerProtocol(t *testing.T) {
 			top, err := fsys.OpenDir("")
 			require.NoError(t, err)
 			defer top.Close()
-			return op.run("", atomicfile.On(sim.Intercept(fsys, func(c sim.Call, do func() error) error {
-				if c.Op == "Dir.Rename" {
-					return errors.Join(top.Rename("f", bak1), do(), top.Remove(bak1))
+			return op.run("", testkit.Through(fsys, func(c sim.Call, do func() error) error {
+				if c.Op == sim.DirRename {
+					return errors.Join(top.Rename("f", testkit.Backup1), do(), top.Remove(testkit.Backup1))
 				}
 				return do()
-			})))
+			}))
 		})
 		require.NoError(t, err)
 		var l *loss
@@ -412,10 +417,10 @@ func TestExplorationFindsTheLossInAWeakerProtocol(t *testing.T) {
 // After a kill, the two-rename writer's files are in the page cache only.
 func TestWhatRecoverPutsBackSurvivesAPowerCut(t *testing.T) {
 	for _, wait := range []time.Duration{0, time.Minute} { // its lock looks alive, or abandoned
-		d := sim.From(tree{"f": "[0]\n"})
+		d := sim.From(sim.Tree{"f": "[0]\n"})
 		require.NoError(t, errors.Join(twoRenameSave(d, 1, twoRenameSteps), twoRenameSave(d, 2, 4)))
 		d.Age(wait)
-		require.NoError(t, recoverDir("", atomicfile.On(d)))
+		require.NoError(t, testkit.RecoverDir("", testkit.On(d)))
 		for _, cut := range d.PowerCuts() {
 			require.Equal(t, "[0,1]\n", cut.Tree()["f"], "after %v", wait)
 		}
@@ -423,12 +428,12 @@ func TestWhatRecoverPutsBackSurvivesAPowerCut(t *testing.T) {
 }
 
 func TestDamagedTargetIsKeptThroughEveryCrash(t *testing.T) {
-	both := func(t tree) error {
-		if contents := slices.Collect(maps.Values(t)); !slices.Contains(contents, cutJSON) || !slices.Contains(contents, oldJSON) {
+	both := func(t sim.Tree) error {
+		if contents := slices.Collect(maps.Values(t)); !slices.Contains(contents, testkit.CutJSON) || !slices.Contains(contents, testkit.OldJSON) {
 			return errors.New("the damaged file or its backup is lost")
 		}
 		return nil
 	}
 	x := &explorer{seen: map[string]bool{}}
-	report(t, x.restart(moment{disk: sim.From(tree{"f": cutJSON, bak1: oldJSON})}, "", promise{"", both, both}, 2))
+	report(t, x.restart(moment{disk: sim.From(sim.Tree{"f": testkit.CutJSON, testkit.Backup1: testkit.OldJSON})}, "", promise{"", both, both}, 2))
 }

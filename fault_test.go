@@ -21,6 +21,7 @@ import (
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 // A fault fails the nth call, and if it lasts, all after it.
@@ -46,7 +47,7 @@ func (f *fault) hook(c sim.Call, do func() error) error {
 
 // eachFault calls try with each fault that it reaches, and returns their number.
 func eachFault(try func(f *fault)) (faults int) {
-	for _, kind := range []*fault{{err: syscall.EIO}, {err: syscall.ENOSPC}, {err: syscall.EIO, lasts: true}} {
+	for _, kind := range []*fault{{err: syscall.EIO}, {err: sim.ErrNoSpace}, {err: syscall.EIO, lasts: true}} {
 		for n := 1; ; n++ {
 			f := &fault{n: n, lasts: kind.lasts, err: kind.err}
 			if try(f); f.hit == nil {
@@ -58,7 +59,7 @@ func eachFault(try func(f *fault)) (faults int) {
 	return faults
 }
 
-func (f *fault) on(d disk.FS) atomicfile.Option { return atomicfile.On(sim.Intercept(d, f.hook)) }
+func (f *fault) on(d disk.FS) atomicfile.Option { return testkit.Through(d, f.hook) }
 
 func (f *fault) story(err error, d *sim.Disk) string {
 	return fmt.Sprintf("%v at call %d, %v (lasting: %v), gave %v and left\n%v", f.err, f.n, f.hit[:min(1, len(f.hit))], f.lasts, err, d.Tree())
@@ -73,11 +74,11 @@ func TestEveryFailingCallGivesATruthfulError(t *testing.T) {
 	for _, op := range operations {
 		run(op.name, func(t *testing.T, f *fault) { faultyOperation(t, f, op) })
 	}
-	for name, before := range map[string]tree{
-		"damaged":          {"f": cutJSON, bak1: oldJSON},
-		"damaged and busy": {"f": cutJSON, bak1: oldJSON, "f.lock": sim.Directory},
-		"missing and busy": {bak1: oldJSON, new1: "", "f.lock": sim.Directory},
-		"started afresh":   {"f": newJSON, bak1: oldJSON, new1: "", ".f.atomicfile-tmp-1-1": ""},
+	for name, before := range map[string]sim.Tree{
+		"damaged":          {"f": testkit.CutJSON, testkit.Backup1: testkit.OldJSON},
+		"damaged and busy": {"f": testkit.CutJSON, testkit.Backup1: testkit.OldJSON, "f.lock": sim.Directory},
+		"missing and busy": {testkit.Backup1: testkit.OldJSON, testkit.Temp1: "", "f.lock": sim.Directory},
+		"started afresh":   {"f": testkit.NewJSON, testkit.Backup1: testkit.OldJSON, testkit.Temp1: "", ".f.atomicfile-tmp-1-1": ""},
 	} {
 		run("Recover "+name, func(t *testing.T, f *fault) { faultyRecover(t, f, before) })
 	}
@@ -87,26 +88,26 @@ func TestEveryFailingCallGivesATruthfulError(t *testing.T) {
 	t.Logf("%d faults", faults)
 }
 
-func faultyRecover(t *testing.T, f *fault, before tree) {
+func faultyRecover(t *testing.T, f *fault, before sim.Tree) {
 	t.Helper()
 	d := sim.From(before)
 	report, err := atomicfile.Recover(t.Context(), ".", f.on(d))
 	got, story := d.Tree(), f.story(err, d)
 	require.Zero(t, d.Handles(), story)
-	require.Equal(t, got["f"] == oldJSON, report.Promoted != nil, story)
+	require.Equal(t, got["f"] == testkit.OldJSON, report.Promoted != nil, story)
 	require.Subset(t, slices.Collect(maps.Keys(got)), report.Kept, story)
 	for _, name := range report.Removed {
 		require.NotContains(t, got, name, story)
 	}
 	if err == nil && report.Busy == nil {
-		require.NotContains(t, got, bak1, story)
+		require.NotContains(t, got, testkit.Backup1, story)
 	}
 	for _, cut := range d.PowerCuts() {
 		cut.Age(time.Minute)
-		require.NoError(t, recoverDir("", atomicfile.On(cut)), story)
+		require.NoError(t, testkit.RecoverDir("", testkit.On(cut)), story)
 		left := cut.Tree()
-		require.Contains(t, []string{oldJSON, newJSON}, left["f"], story)
-		require.Subset(t, slices.Collect(maps.Values(left)), []string{oldJSON, cmp.Or(before["f"], oldJSON)}, story)
+		require.Contains(t, []string{testkit.OldJSON, testkit.NewJSON}, left["f"], story)
+		require.Subset(t, slices.Collect(maps.Values(left)), []string{testkit.OldJSON, cmp.Or(before["f"], testkit.OldJSON)}, story)
 	}
 }
 
@@ -115,22 +116,22 @@ func faultyLock(t *testing.T, f *fault, lock func(context.Context, string, ...at
 	d := sim.New()
 	unlock, err := lock(t.Context(), "f", f.on(d))
 	if err == nil {
-		require.ErrorIs(t, second(atomicfile.TryLock("f", atomicfile.On(d))), atomicfile.ErrLocked, f.story(err, d))
+		require.ErrorIs(t, testkit.ErrorOf(atomicfile.TryLock("f", testkit.On(d))), atomicfile.ErrLocked, f.story(err, d))
 		require.NoError(t, unlock())
 	} else {
 		require.ErrorIs(t, err, f.err, f.story(err, d))
 	}
 	require.Zero(t, d.Handles(), f.story(err, d))
-	require.NoError(t, second(atomicfile.TryLock("f", atomicfile.On(d))), f.story(err, d))
+	require.NoError(t, testkit.ErrorOf(atomicfile.TryLock("f", testkit.On(d))), f.story(err, d))
 }
 
 func faultyQueue(t *testing.T, f *fault) {
 	t.Helper()
 	inBubble(t, func(t *testing.T, d *slowDisk) {
-		q := atomicfile.NewQueue(atomicfile.Rooted(true), f.on(sim.Intercept(d, d.hook)))
+		q := atomicfile.NewQueue(testkit.Rooted(true), f.on(sim.Intercept(d, d.hook)))
 		results := []<-chan error{q.WriteFile("f", []byte("0"), 0o644)}
 		synctest.Wait() // the rest pile up behind it
-		results = append(results, q.WriteFile("f", []byte("1"), 0o644), q.Update("f", 0o644, appending("2")), q.Update("f", 0o644, appending("3")))
+		results = append(results, q.WriteFile("f", []byte("1"), 0o644), q.Update("f", 0o644, testkit.Appending("2")), q.Update("f", 0o644, testkit.Appending("3")))
 		closeErr := q.Close(t.Context())
 		var want string
 		var err error
@@ -165,18 +166,18 @@ func faultyOperation(t *testing.T, f *fault, op operation) {
 		}
 	case op.name == "WriteFiles":
 		for _, name := range []string{"f", "d/g"} {
-			mine := errorFor(err, name)
-			require.Equal(t, mine == nil || errors.Is(mine, atomicfile.ErrNotDurable), got[name] == newJSON, story)
+			mine := testkit.ErrorFor(err, name)
+			require.Equal(t, mine == nil || errors.Is(mine, atomicfile.ErrNotDurable), got[name] == testkit.NewJSON, story)
 		}
 	case op.name == "Clear":
 		for _, name := range []string{"f", "t"} {
-			require.True(t, got[name] == "" || errorFor(err, name) != nil || strings.Contains(err.Error(), "clear .: "), story)
+			require.True(t, got[name] == "" || testkit.ErrorFor(err, name) != nil || strings.Contains(err.Error(), "clear .: "), story)
 		}
 	case strings.HasPrefix(op.name, "Recover"): // faultyRecover checks its report
 	case errors.Is(err, atomicfile.ErrNotDurable) || strings.Contains(err.Error(), "its content remains"):
 		require.NoError(t, op.done(got), story)
 	default:
-		for name, content := range union(op.before, op.after) {
+		for name, content := range testkit.Union(op.before, op.after) {
 			if content != sim.Directory {
 				require.Equal(t, op.before[name], got[name], story)
 			}
@@ -189,25 +190,12 @@ func faultyOperation(t *testing.T, f *fault, op operation) {
 
 	// Only a failure in the act of removing something may leave it behind.
 	c := f.hit[0]
-	removing := strings.HasPrefix(c.Op, "Dir.Remove") || strings.HasSuffix(c.Name, "-lock") || strings.Contains(c.Name, "-old-") ||
-		c.Op == "File.Stat" && strings.Contains(got.String(), "-lock") || c.Op == "Dir.Sync" && strings.Contains(got.String(), "-old-")
+	removing := c.Op == sim.DirRemove || c.Op == sim.DirRemoveAll || strings.HasSuffix(c.Name, "-lock") || strings.Contains(c.Name, "-old-") ||
+		c.Op == sim.FileStat && strings.Contains(got.String(), "-lock") || c.Op == sim.DirSync && strings.Contains(got.String(), "-old-")
 	if !f.lasts && !removing {
-		require.NoError(t, clean(got), story)
+		require.NoError(t, testkit.Clean(got), story)
 	}
 	d.Age(time.Minute)
-	require.NoError(t, recoverDir("", atomicfile.On(d)), story)
-	require.NoError(t, errors.Join(clean(d.Tree()), op.whole(d.Tree())), story)
-}
-
-// errorFor picks the error for one path from joined ones.
-func errorFor(joined error, path string) error {
-	var list interface{ Unwrap() []error }
-	if errors.As(joined, &list) {
-		for _, err := range list.Unwrap() {
-			if e := new(fs.PathError); errors.As(err, &e) && e.Path == path {
-				return err
-			}
-		}
-	}
-	return nil
+	require.NoError(t, testkit.RecoverDir("", testkit.On(d)), story)
+	require.NoError(t, errors.Join(testkit.Clean(d.Tree()), op.whole(d.Tree())), story)
 }

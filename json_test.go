@@ -15,6 +15,7 @@ import (
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 func asUTF16(order binary.AppendByteOrder, text string) string {
@@ -38,7 +39,7 @@ func TestReadJSONTakesFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16BE, no mark": asUTF16(binary.BigEndian, text),
 	} {
 		var got map[string]string
-		require.NoError(t, atomicfile.ReadJSON(plant(t, tree{"f": saved})+"/f", &got), how)
+		require.NoError(t, atomicfile.ReadJSON(testkit.Plant(t, sim.Tree{"f": saved})+"/f", &got), how)
 		assert.Equal(t, map[string]string{"name": "Zoë 😀"}, got, how)
 	}
 }
@@ -76,7 +77,7 @@ func TestReadJSONSaysWhatIsWrongAndWhere(t *testing.T) {
 		"\xff\xfe[\x001":                "line 1, column 2: the text is cut short",
 		"\xff\xfe\"\x00\x3d\xd8\"\x00":  "line 1, column 2: the text is not valid UTF-16",
 	} {
-		name, got := plant(t, tree{"f": saved})+"/f", map[string]int{"kept": 1}
+		name, got := testkit.Plant(t, sim.Tree{"f": saved})+"/f", map[string]int{"kept": 1}
 		err := atomicfile.ReadJSON(name, &got)
 		require.ErrorIs(t, err, atomicfile.ErrCorrupt, "%q", saved)
 		require.ErrorContains(t, err, want)
@@ -87,7 +88,7 @@ func TestReadJSONSaysWhatIsWrongAndWhere(t *testing.T) {
 
 func TestWrongTypeHasAPositionAndIsNotCorrupt(t *testing.T) {
 	for _, value := range []string{`"80"`, `[1]`, `{"a":1}`, `1.5`, `true`} {
-		name := plant(t, tree{"f": "\ufeff\n{\n  \"Port\": " + value + "\n}"}) + "/f"
+		name := testkit.Plant(t, sim.Tree{"f": "\ufeff\n{\n  \"Port\": " + value + "\n}"}) + "/f"
 		type config struct{ Port int }
 		for _, err := range []error{
 			atomicfile.ReadJSON(name, new(config)),
@@ -102,15 +103,15 @@ func TestWrongTypeHasAPositionAndIsNotCorrupt(t *testing.T) {
 
 func TestInputPastTheLimitsIsRefusedUnloaded(t *testing.T) {
 	nested := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
-	dir := plant(t, tree{
+	dir := testkit.Plant(t, sim.Tree{
 		"large": "", "deep": nested(1 << 20), "deep16": asUTF16(binary.LittleEndian, "\ufeff"+nested(10_001)),
 		"allowed": nested(10_000), "quoted": `"\"` + nested(20_000) + `"`,
 	}) + "/"
 	require.NoError(t, os.Truncate(dir+"large", 1<<30+1))
 	for name, want := range map[string]string{"large": "1 GiB", "deep": "10,000 levels", "deep16": "10,000 levels"} {
 		reads := 0
-		counted := hooked(func(c sim.Call, do func() error) error {
-			if strings.HasPrefix(c.Op, "File.Read") {
+		counted := testkit.Hooked(func(c sim.Call, do func() error) error {
+			if c.Op == sim.FileRead || c.Op == sim.FileReadAt {
 				reads++
 			}
 			return do()
@@ -127,7 +128,7 @@ func TestInputPastTheLimitsIsRefusedUnloaded(t *testing.T) {
 	require.NoError(t, atomicfile.ReadJSON(dir+"allowed", new(json.RawMessage)))
 	require.NoError(t, atomicfile.ReadJSON(dir+"quoted", new(string)))
 
-	plantIn(t, dir, tree{".large.bak_1798176144873_a.tmp": "[]"})
+	testkit.PlantIn(t, dir, sim.Tree{".large.bak_1798176144873_a.tmp": "[]"})
 	report, err := atomicfile.Recover(t.Context(), dir+"large")
 	require.NoError(t, err)
 	assert.Len(t, report.Kept, 1, "too large is neither sound nor damaged")
@@ -140,7 +141,7 @@ func TestWriteJSON(t *testing.T) {
 	require.NoError(t, atomicfile.WriteJSON(dir+"indented", []int{1}, 0o644, atomicfile.WithIndent("\t")))
 	require.Error(t, atomicfile.WriteJSON(dir+"plain", math.NaN(), 0o644))
 	require.Error(t, atomicfile.WriteJSON(dir+"new/f", json.RawMessage("\"\xe9\""), 0o644, atomicfile.WithParents(0o755)))
-	assert.Equal(t, tree{"plain": "{\"q\":\"<a&b>\"}\n", "indented": "[\n\t1\n]\n"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"plain": "{\"q\":\"<a&b>\"}\n", "indented": "[\n\t1\n]\n"}, testkit.Look(t, dir))
 }
 
 func TestUpdateJSONLosesNothing(t *testing.T) {
@@ -158,12 +159,12 @@ func TestUpdateJSONLosesNothing(t *testing.T) {
 		"{\n\t\"a\": null\n}":                "{\n\t\"a\": null,\n\t\"z\": 1\n}\n",
 		untouched:                            untouched,
 	} {
-		dir := plant(t, tree{"f": before})
+		dir := testkit.Plant(t, sim.Tree{"f": before})
 		require.NoError(t, atomicfile.UpdateJSON(t.Context(), dir+"/f", 0o644, set))
-		assert.Equal(t, tree{"f": after}, look(t, dir))
+		assert.Equal(t, sim.Tree{"f": after}, testkit.Look(t, dir))
 	}
 
-	dir := plant(t, tree{"f": `{"N":1,"extra":2}`})
+	dir := testkit.Plant(t, sim.Tree{"f": `{"N":1,"extra":2}`})
 	type counter struct{ N float64 }
 	update := func(name string, fn func(*counter) error) error {
 		return atomicfile.UpdateJSON(t.Context(), dir+name, 0o644, fn, atomicfile.WithIndent(" "))
@@ -174,7 +175,7 @@ func TestUpdateJSONLosesNothing(t *testing.T) {
 	require.NoError(t, update("/new", add))
 	require.ErrorIs(t, update("/new", func(c *counter) error { c.N++; return refusal }), refusal)
 	require.Error(t, update("/new", func(c *counter) error { c.N = math.Inf(1); return nil }))
-	assert.Equal(t, tree{"f": `{"N":1,"extra":2}`, "new": "{\n \"N\": 1\n}\n"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": `{"N":1,"extra":2}`, "new": "{\n \"N\": 1\n}\n"}, testkit.Look(t, dir))
 }
 
 type selfDecoding struct{ N int }
@@ -182,7 +183,7 @@ type selfDecoding struct{ N int }
 func (s *selfDecoding) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &s.N) }
 
 func TestWrongTypeIsNeverGivenAWrongPosition(t *testing.T) {
-	err := atomicfile.ReadJSON(plant(t, tree{"f": "[\n1,\n2,\n\"x\"]"})+"/f", new([]selfDecoding))
+	err := atomicfile.ReadJSON(testkit.Plant(t, sim.Tree{"f": "[\n1,\n2,\n\"x\"]"})+"/f", new([]selfDecoding))
 	require.ErrorAs(t, err, new(*json.UnmarshalTypeError))
 	assert.NotRegexp(t, "line [123]", err.Error())
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -22,22 +21,21 @@ import (
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
-
-func increment(old []byte) ([]byte, error) { return []byte(strconv.Itoa(atoi(string(old)) + 1)), nil }
 
 func init() {
 	roles["hold"] = func(args []string) error {
-		_, err := atomicfile.Lock(background, args[0])
+		_, err := atomicfile.Lock(context.Background(), args[0])
 		runtime.GC() // an unlock function that is dropped must not let go
 		runtime.GC()
-		ready()
+		testkit.Ready()
 		return err
 	}
 	// share holds overlapping shared locks for ever.
 	roles["share"] = func(args []string) error {
 		for first := true; ; first = false {
-			unlock, err := atomicfile.RLock(background, args[0])
+			unlock, err := atomicfile.RLock(context.Background(), args[0])
 			if err != nil {
 				return err
 			} else if first {
@@ -49,12 +47,12 @@ func init() {
 	}
 	// count increments so many times, and says each value once it is saved.
 	roles["count"] = func(args []string) error {
-		for range atoi(args[1]) {
+		for range testkit.Atoi(args[1]) {
 			var value []byte
-			if err := atomicfile.Update(background, args[0], 0o644, func(old []byte) (_ []byte, err error) {
-				value, err = increment(old)
+			if err := atomicfile.Update(context.Background(), args[0], 0o644, func(old []byte) (_ []byte, err error) {
+				value, err = testkit.Increment(old)
 				return value, err
-			}, logTo(args[2])); err != nil {
+			}, testkit.LogTo(args[2])); err != nil {
 				return err
 			}
 			fmt.Println(string(value))
@@ -64,13 +62,13 @@ func init() {
 }
 
 func TestLocksExcludeAndRetire(t *testing.T) {
-	dir := plant(t, tree{"d": sim.Directory})
+	dir := testkit.Plant(t, sim.Tree{"d": sim.Directory})
 	t.Chdir(dir + "/d")
-	unlock := hold(t, dir+"/d")
+	unlock := testkit.Hold(t, dir+"/d")
 	for _, alias := range []string{dir + "/d", dir + "/d/", ".", "../d"} {
-		require.ErrorIs(t, others["TryLock"](alias), atomicfile.ErrLocked, alias)
+		require.ErrorIs(t, testkit.TryLock(alias), atomicfile.ErrLocked, alias)
 	}
-	require.ErrorIs(t, second(atomicfile.RLock(within(t, 20*time.Millisecond), ".")), atomicfile.ErrLocked)
+	require.ErrorIs(t, testkit.ErrorOf(atomicfile.RLock(testkit.Within(t, 20*time.Millisecond), ".")), atomicfile.ErrLocked)
 	require.NoError(t, unlock())
 
 	first, err := atomicfile.RLock(t.Context(), ".")
@@ -79,17 +77,17 @@ func TestLocksExcludeAndRetire(t *testing.T) {
 	next, err := atomicfile.RLock(t.Context(), ".")
 	require.NoError(t, err)
 	require.NoError(t, first())
-	require.ErrorIs(t, others["TryLock"]("."), atomicfile.ErrLocked)
+	require.ErrorIs(t, testkit.TryLock("."), atomicfile.ErrLocked)
 	require.NoError(t, next())
-	assert.Equal(t, tree{"d": sim.Directory}, look(t, dir))
+	assert.Equal(t, sim.Tree{"d": sim.Directory}, testkit.Look(t, dir))
 }
 
 func TestAliasesShareALock(t *testing.T) {
-	needSymlinks(t)
-	dir := plant(t, tree{"l": "-> d/f", "d": sim.Directory})
-	hold(t, dir+"/d/f")
-	require.ErrorIs(t, others["TryLock"](dir+"/l"), atomicfile.ErrLocked)
-	require.NoError(t, others["TryLock"](dir+"/l", atomicfile.NoFollow()))
+	testkit.NeedSymlinks(t)
+	dir := testkit.Plant(t, sim.Tree{"l": "-> d/f", "d": sim.Directory})
+	testkit.Hold(t, dir+"/d/f")
+	require.ErrorIs(t, testkit.TryLock(dir+"/l"), atomicfile.ErrLocked)
+	require.NoError(t, testkit.TryLock(dir+"/l", atomicfile.NoFollow()))
 }
 
 func TestLockOrdersGoroutinesForTheRaceDetector(t *testing.T) {
@@ -115,26 +113,26 @@ func TestLockOrdersGoroutinesForTheRaceDetector(t *testing.T) {
 func TestLockDiesWithItsHolderAndIsNotInherited(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	unlock := hold(t, dir+"/mine")
-	c := spawn(t, "hold", dir+"/f")
-	require.Equal(t, "ready", c.line())
-	require.NoError(t, errors.Join(unlock(), others["TryLock"](dir+"/mine")))
-	require.ErrorIs(t, others["TryLock"](dir+"/f"), atomicfile.ErrLocked)
-	require.NoError(t, write("f")(dir+"/"), "a plain write does not wait")
-	c.kill()
-	require.NoError(t, locking(atomicfile.Lock(within(t, time.Minute), dir+"/f")))
-	assert.Equal(t, tree{"f": newJSON}, look(t, dir))
+	unlock := testkit.Hold(t, dir+"/mine")
+	c := testkit.Spawn(t, "hold", dir+"/f")
+	require.Equal(t, "ready", c.Line())
+	require.NoError(t, errors.Join(unlock(), testkit.TryLock(dir+"/mine")))
+	require.ErrorIs(t, testkit.TryLock(dir+"/f"), atomicfile.ErrLocked)
+	require.NoError(t, testkit.WriteFile(dir+"/f"), "a plain write does not wait")
+	c.Kill()
+	require.NoError(t, testkit.Release(atomicfile.Lock(testkit.Within(t, time.Minute), dir+"/f")))
+	assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, testkit.Look(t, dir))
 }
 
 func TestLockGetsInBehindOverlappingSharers(t *testing.T) {
 	t.Parallel()
 	name := t.TempDir() + "/f"
 	for range 4 {
-		require.Equal(t, "ready", spawn(t, "share", name).line())
+		require.Equal(t, "ready", testkit.Spawn(t, "share", name).Line())
 		time.Sleep(10 * time.Millisecond)
 	}
 	for range 5 {
-		require.NoError(t, locking(atomicfile.Lock(within(t, 20*time.Second), name)))
+		require.NoError(t, testkit.Release(atomicfile.Lock(testkit.Within(t, 20*time.Second), name)))
 		time.Sleep(50 * time.Millisecond)
 	}
 }
@@ -143,7 +141,7 @@ func TestLockGetsInBehindOverlappingSharers(t *testing.T) {
 func TestWaitsThatEndLeaveNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := sim.New()
-		unlock, err := atomicfile.RLock(t.Context(), "f", atomicfile.On(d))
+		unlock, err := atomicfile.RLock(t.Context(), "f", testkit.On(d))
 		require.NoError(t, err)
 		handles := d.Handles()
 
@@ -152,7 +150,7 @@ func TestWaitsThatEndLeaveNothing(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second/time.Duration(i+1))
 			waits.Go(func() {
 				defer cancel()
-				_, err := lock(ctx, "f", atomicfile.On(d))
+				_, err := lock(ctx, "f", testkit.On(d))
 				assert.ErrorIs(t, err, atomicfile.ErrLocked, "a waiting Lock holds back an RLock too")
 				assert.ErrorIs(t, err, context.DeadlineExceeded)
 			})
@@ -166,14 +164,14 @@ func TestWaitsThatEndLeaveNothing(t *testing.T) {
 }
 
 func TestLockFileThatCannotBeRetiredBlocksNoOne(t *testing.T) {
-	dir, stuck := t.TempDir(), hooked(failing(syscall.EIO, "Dir.Remove", "Dir.Rename"))
-	plantIn(t, dir, tree{".f.atomicfile-gate": ""})
+	dir, stuck := t.TempDir(), testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove, sim.DirRename))
+	testkit.PlantIn(t, dir, sim.Tree{".f.atomicfile-gate": ""})
 	for _, function := range []string{"Lock", "RLock", "TryLock", "Lock"} {
-		require.NoError(t, others[function](dir+"/f", stuck), function)
-		assert.Len(t, look(t, dir), 2)
+		require.NoError(t, testkit.Functions[function](dir+"/f", stuck), function)
+		assert.Len(t, testkit.Look(t, dir), 2)
 	}
-	require.NoError(t, others["Lock"](dir+"/f"))
-	assert.Empty(t, look(t, dir))
+	require.NoError(t, testkit.Lock(dir+"/f"))
+	assert.Empty(t, testkit.Look(t, dir))
 }
 
 // At each call of one party, the other may let go of the lock and take it anew.
@@ -181,92 +179,92 @@ func TestRetiringNeverAdmitsTwoHolders(t *testing.T) {
 	for _, function := range []string{"TryLock", "Inspect", "Recover"} {
 		for n, reached := 1, true; reached; n++ {
 			d, calls := sim.New(), 0
-			unlock, err := atomicfile.TryLock("f", atomicfile.On(d))
+			unlock, err := atomicfile.TryLock("f", testkit.On(d))
 			require.NoError(t, err)
-			err = others[function]("f", atomicfile.On(sim.Intercept(d, func(_ sim.Call, do func() error) error {
+			err = testkit.Functions[function]("f", testkit.Through(d, func(_ sim.Call, do func() error) error {
 				if calls++; calls == n {
 					require.NoError(t, unlock())
-					unlock, err = atomicfile.TryLock("f", atomicfile.On(d))
+					unlock, err = atomicfile.TryLock("f", testkit.On(d))
 					require.NoError(t, err)
 				}
 				return do()
-			})))
+			}))
 			if reached = calls >= n; function == "TryLock" {
 				require.ErrorIs(t, err, atomicfile.ErrLocked, "at call %d", n)
 			} else {
 				require.NoError(t, err)
 			}
-			require.ErrorIs(t, others["TryLock"]("f", atomicfile.On(d)), atomicfile.ErrLocked, "%s at call %d", function, n)
+			require.ErrorIs(t, testkit.TryLock("f", testkit.On(d)), atomicfile.ErrLocked, "%s at call %d", function, n)
 			require.NoError(t, unlock())
 		}
 	}
 }
 
 func TestInspectToleratesALockThatVanishes(t *testing.T) {
-	for _, op := range []string{"Dir.Open", "File.TryLock"} {
+	for _, op := range []sim.Op{sim.DirOpen, sim.FileTryLock} {
 		d := sim.New()
-		unlock, err := atomicfile.TryLock("f", atomicfile.On(d))
+		unlock, err := atomicfile.TryLock("f", testkit.On(d))
 		require.NoError(t, err)
-		report, err := atomicfile.Inspect(t.Context(), ".", atomicfile.On(sim.Intercept(d, func(c sim.Call, do func() error) error {
+		report, err := atomicfile.Inspect(t.Context(), ".", testkit.Through(d, func(c sim.Call, do func() error) error {
 			if c.Op == op {
 				require.NoError(t, unlock())
 			}
 			return do()
-		})))
+		}))
 		require.NoError(t, err)
 		assert.Zero(t, report)
 	}
 }
 
 func TestUpdate(t *testing.T) {
-	dir := plant(t, tree{"empty": "", "f": "abc"}) + "/"
+	dir := testkit.Plant(t, sim.Tree{"empty": "", "f": "abc"}) + "/"
 	update := func(name string, fn func([]byte) ([]byte, error)) error {
 		return atomicfile.Update(t.Context(), dir+name, 0o644, fn)
 	}
 	isNil := func(old []byte) ([]byte, error) { return fmt.Append(nil, old == nil), nil }
 	require.NoError(t, errors.Join(update("missing", isNil), update("empty", isNil)))
 
-	before := stat(t, dir+"f")
-	require.NoError(t, update("f", appending("")))
-	assert.True(t, os.SameFile(before, stat(t, dir+"f")), "unchanged bytes are not rewritten")
+	before := testkit.Stat(t, dir+"f")
+	require.NoError(t, update("f", testkit.Appending("")))
+	assert.True(t, os.SameFile(before, testkit.Stat(t, dir+"f")), "unchanged bytes are not rewritten")
 	require.NoError(t, update("f", func(old []byte) ([]byte, error) { slices.Reverse(old); return old, nil }))
 	assert.Equal(t, fs.ErrClosed, update("f", func([]byte) ([]byte, error) { return []byte("x"), fs.ErrClosed }))
 	assert.PanicsWithValue(t, "boom", func() { _ = update("f", func([]byte) ([]byte, error) { panic("boom") }) })
-	assert.Equal(t, tree{"missing": "true", "empty": "false", "f": "cba"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"missing": "true", "empty": "false", "f": "cba"}, testkit.Look(t, dir))
 }
 
 // Two holders would both turn some n into n+1, and both would say so.
 func TestNoAcknowledgedIncrementIsLost(t *testing.T) {
-	dir, log := evidence(t)
+	dir, log := testkit.Evidence(t)
 	aliases := []string{dir + "/f", dir + "/f"}
 	if runtime.GOOS != "windows" {
-		aliases[1] = plantIn(t, dir, tree{"l": "-> f"}) + "/l"
+		aliases[1] = testkit.PlantIn(t, dir, sim.Tree{"l": "-> f"}) + "/l"
 	}
-	stopRecovering := loop(t, func() error { return recoverDir(dir) })
+	stopRecovering := testkit.Loop(t, func() error { return testkit.RecoverDir(dir) })
 
 	var acknowledged []string
-	q := atomicfile.NewQueue(logTo(log))
-	stopQueueing := loop(t, func() error {
+	q := atomicfile.NewQueue(testkit.LogTo(log))
+	stopQueueing := testkit.Loop(t, func() error {
 		var results []<-chan error
 		for i := range 3 {
-			results = append(results, q.Update(aliases[i%2], 0o644, increment))
+			results = append(results, q.Update(aliases[i%2], 0o644, testkit.Increment))
 		}
 		return errors.Join(<-results[0], <-results[1], <-results[2])
 	})
-	var children []*child
+	var children []*testkit.Child
 	for i := range 8 {
-		children = append(children, spawn(t, "count", aliases[i%2], "25", log))
+		children = append(children, testkit.Spawn(t, "count", aliases[i%2], "25", log))
 	}
 	const kills = 10
 	random := rand.New(rand.NewPCG(3, 4))
 	for i := range kills {
-		victim := spawn(t, "count", aliases[i%2], "1000000", log)
-		acknowledged = append(acknowledged, victim.line())
+		victim := testkit.Spawn(t, "count", aliases[i%2], "1000000", log)
+		acknowledged = append(acknowledged, victim.Line())
 		time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
-		acknowledged = append(acknowledged, victim.kill()...)
+		acknowledged = append(acknowledged, victim.Kill()...)
 	}
 	for _, c := range children {
-		said, err := c.rest()
+		said, err := c.Wait()
 		require.NoError(t, err)
 		require.Len(t, said, 25)
 		acknowledged = append(acknowledged, said...)
@@ -274,22 +272,22 @@ func TestNoAcknowledgedIncrementIsLost(t *testing.T) {
 	queued := 3 * stopQueueing()
 	stopRecovering()
 	require.NoError(t, q.Close(t.Context()))
-	recovered(t, dir)
+	testkit.RecoverAfterKill(t, dir)
 
 	slices.Sort(acknowledged)
 	assert.Len(t, slices.Compact(slices.Clone(acknowledged)), len(acknowledged), "two holders at once")
-	got := look(t, dir)
-	unacknowledged := atoi(got["f"]) - queued - len(acknowledged)
+	got := testkit.Look(t, dir)
+	unacknowledged := testkit.Atoi(got["f"]) - queued - len(acknowledged)
 	assert.True(t, 0 <= unacknowledged && unacknowledged <= kills, "off by %d; only a kill may hide one", unacknowledged)
 	assert.NotContains(t, got.String(), "atomicfile")
 	assert.Equal(t, aliases[0] != aliases[1], strings.HasPrefix(got["l"], "-> "))
 }
 
 func TestDirectorySpelledWithDotsSharesItsLockUnderARoot(t *testing.T) {
-	dir := plant(t, tree{"a/b": sim.Directory})
+	dir := testkit.Plant(t, sim.Tree{"a/b": sim.Directory})
 	root, err := os.OpenRoot(dir)
 	require.NoError(t, err)
 	defer root.Close()
-	hold(t, dir+"/a")
-	require.ErrorIs(t, second(atomicfile.TryLock("a/b/..", atomicfile.WithRoot(root))), atomicfile.ErrLocked)
+	testkit.Hold(t, dir+"/a")
+	require.ErrorIs(t, testkit.ErrorOf(atomicfile.TryLock("a/b/..", atomicfile.WithRoot(root))), atomicfile.ErrLocked)
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 // A slowDisk takes a second for each file sync, so that requests pile up.
@@ -31,19 +32,19 @@ type slowDisk struct {
 }
 
 func (d *slowDisk) queue(opts ...atomicfile.Option) *atomicfile.Queue {
-	return atomicfile.NewQueue(append(opts, atomicfile.Rooted(true), atomicfile.On(sim.Intercept(d.Disk, d.hook)))...)
+	return atomicfile.NewQueue(append(opts, testkit.Rooted(true), testkit.Through(d.Disk, d.hook))...)
 }
 
 func (d *slowDisk) hook(c sim.Call, do func() error) (err error) {
-	if c.Op == "File.Sync" {
+	if c.Op == sim.FileSync {
 		time.Sleep(time.Second)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if c.Op == "File.Sync" && d.fail != nil {
+	if c.Op == sim.FileSync && d.fail != nil {
 		err, d.fail = d.fail, nil
 		return err
-	} else if c.Op == "Dir.Rename" && c.Name[0] != '.' {
+	} else if c.Op == sim.DirRename && c.Name[0] != '.' {
 		d.renames++
 	}
 	return do()
@@ -80,7 +81,7 @@ func TestQueueGivesWhatOneByOneWould(t *testing.T) {
 				name, text := []string{"a", "./a", "b"}[random.IntN(3)], strconv.Itoa(i)+","
 				perm := []fs.FileMode{0o600, 0o644, 0o660, 0o640, 0o666, 0o444}[random.IntN(5+int(seed%2))]
 				fn := []func([]byte) ([]byte, error){
-					nil, nil, appending(text), appending(text), refusing,
+					nil, nil, testkit.Appending(text), testkit.Appending(text), refusing,
 					func(old []byte) ([]byte, error) { return fmt.Append(old, old == nil), nil },
 					func(old []byte) ([]byte, error) { clear(old); panic(errRefused) },
 				}[random.IntN(7)]
@@ -88,7 +89,7 @@ func TestQueueGivesWhatOneByOneWould(t *testing.T) {
 				var want error
 				var got <-chan error
 				if data := []byte(text)[:random.IntN(2)*len(text)]; fn == nil {
-					want, got = atomicfile.WriteFile(name, data, perm, atomicfile.On(reference), exact), q.WriteFile(name, data, perm)
+					want, got = atomicfile.WriteFile(name, data, perm, testkit.On(reference), exact), q.WriteFile(name, data, perm)
 					clear(data)
 				} else {
 					func() {
@@ -97,7 +98,7 @@ func TestQueueGivesWhatOneByOneWould(t *testing.T) {
 								want = errRefused
 							}
 						}()
-						want = atomicfile.Update(t.Context(), name, perm, fn, atomicfile.On(reference), exact)
+						want = atomicfile.Update(t.Context(), name, perm, fn, testkit.On(reference), exact)
 					}()
 					got = q.Update(name, perm, fn)
 				}
@@ -127,7 +128,7 @@ func TestPiledUpRequestsShareAReplacementAndNamesGoInParallel(t *testing.T) {
 	inBubble(t, func(t *testing.T, d *slowDisk) {
 		q, start := d.queue(), time.Now()
 		for i := range 100 {
-			q.Update(strconv.Itoa(i%10), 0o644, increment)
+			q.Update(strconv.Itoa(i%10), 0o644, testkit.Increment)
 			synctest.Wait()
 		}
 		require.NoError(t, q.Flush(t.Context()))
@@ -159,7 +160,7 @@ func TestFlushReportsEachLossOnce(t *testing.T) {
 		q := d.queue()
 		d.fail = syscall.EIO
 		require.ErrorIs(t, <-q.WriteFile("disk", nil, 0o644), syscall.EIO)
-		q.Update("disk", 0o644, increment) // does not make up for it
+		q.Update("disk", 0o644, testkit.Increment) // does not make up for it
 		q.Update("function", 0o644, refusing)
 		q.Update("function", 0o644, refusing)
 		q.Update("exit", 0o644, func([]byte) ([]byte, error) { runtime.Goexit(); return nil, nil })
@@ -172,7 +173,7 @@ func TestFlushReportsEachLossOnce(t *testing.T) {
 		assert.Regexp(t, "^save disk: .*\nsave encoding: .*\nsave exit: .*\nsave function: refused$", err.Error())
 		require.NoError(t, q.Close(t.Context()))
 		require.ErrorIs(t, <-q.WriteFile("late", nil, 0o644), fs.ErrClosed)
-		assert.Equal(t, tree{"disk": "1", "encoding": "1\n", "superseded": "2\n"}, d.Tree())
+		assert.Equal(t, sim.Tree{"disk": "1", "encoding": "1\n", "superseded": "2\n"}, d.Tree())
 	})
 }
 
@@ -189,11 +190,11 @@ func TestFlushDoesNotWaitForLaterRequests(t *testing.T) {
 
 func TestFailedLockFailsOnlyTheUpdates(t *testing.T) {
 	dir := t.TempDir()
-	q := atomicfile.NewQueue(hooked(failing(errors.ErrUnsupported, "File.TryLock")))
-	first, update, last := q.WriteFile(dir+"/f", nil, 0o644), q.Update(dir+"/f", 0o644, increment), q.WriteFile(dir+"/f", []byte("x"), 0o644)
+	q := atomicfile.NewQueue(testkit.Hooked(sim.Failing(errors.ErrUnsupported, sim.FileTryLock)))
+	first, update, last := q.WriteFile(dir+"/f", nil, 0o644), q.Update(dir+"/f", 0o644, testkit.Increment), q.WriteFile(dir+"/f", []byte("x"), 0o644)
 	require.NoError(t, errors.Join(<-first, <-last))
 	require.ErrorIs(t, <-update, errors.ErrUnsupported)
-	assert.Equal(t, tree{"f": "x"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": "x"}, testkit.Look(t, dir))
 }
 
 func TestCloseAbandonsLockWaitsAndNamesTheFiles(t *testing.T) {
@@ -201,22 +202,22 @@ func TestCloseAbandonsLockWaitsAndNamesTheFiles(t *testing.T) {
 		q := d.queue()
 		var updates []<-chan error
 		for i := range 50 { // more than there are workers
-			unlock, err := atomicfile.TryLock(strconv.Itoa(i), atomicfile.On(d))
+			unlock, err := atomicfile.TryLock(strconv.Itoa(i), testkit.On(d))
 			require.NoError(t, err)
 			defer func() { _ = unlock() }()
-			updates = append(updates, q.Update(strconv.Itoa(i), 0o644, increment))
+			updates = append(updates, q.Update(strconv.Itoa(i), 0o644, testkit.Increment))
 		}
 		require.NoError(t, <-q.WriteFile("free", nil, 0o644), "waits for locks hold up no other name")
 		behind := q.WriteFile("7", nil, 0o644)
 
-		require.ErrorIs(t, errorFor(q.Flush(within(t, time.Second)), "7"), context.DeadlineExceeded)
+		require.ErrorIs(t, testkit.ErrorFor(q.Flush(testkit.Within(t, time.Second)), "7"), context.DeadlineExceeded)
 		assert.Empty(t, behind, "Flush abandons nothing")
-		require.ErrorIs(t, errorFor(q.Close(within(t, time.Second)), "49"), context.DeadlineExceeded)
+		require.ErrorIs(t, testkit.ErrorFor(q.Close(testkit.Within(t, time.Second)), "49"), context.DeadlineExceeded)
 		for _, result := range append(updates, behind) {
 			require.Len(t, result, 1)
 			require.ErrorIs(t, <-result, context.DeadlineExceeded)
 		}
-		assert.Equal(t, tree{"free": ""}, visible(d.Tree()))
+		assert.Equal(t, sim.Tree{"free": ""}, testkit.Visible(d.Tree()))
 		assert.NotContains(t, d.Tree().String(), "gate")
 		require.NoError(t, q.Close(t.Context()))
 	})
@@ -224,21 +225,21 @@ func TestCloseAbandonsLockWaitsAndNamesTheFiles(t *testing.T) {
 
 func TestWriteBeforeAnUpdateDoesNotWaitForItsLock(t *testing.T) {
 	dir := t.TempDir()
-	q, unlock := atomicfile.NewQueue(), hold(t, dir+"/f")
-	first, _ := q.WriteFile(dir+"/f", []byte("1"), 0o644), q.Update(dir+"/f", 0o644, increment)
+	q, unlock := atomicfile.NewQueue(), testkit.Hold(t, dir+"/f")
+	first, _ := q.WriteFile(dir+"/f", []byte("1"), 0o644), q.Update(dir+"/f", 0o644, testkit.Increment)
 	require.Eventually(t, func() bool { return len(first) == 1 }, 10*time.Second, time.Millisecond)
 	require.NoError(t, <-first)
 	require.NoError(t, errors.Join(unlock(), q.Close(t.Context())))
-	assert.Equal(t, tree{"f": "2"}, look(t, dir))
+	assert.Equal(t, sim.Tree{"f": "2"}, testkit.Look(t, dir))
 }
 
 func init() {
 	// storm saves from 8 goroutines until it is told to stop, and then says
 	// which save was the last to be accepted.
 	roles["storm"] = func(args []string) error {
-		ctx, stop := signal.NotifyContext(background, syscall.SIGTERM)
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 		defer stop()
-		q := atomicfile.NewQueue(logTo(args[1]))
+		q := atomicfile.NewQueue(testkit.LogTo(args[1]))
 		var mu sync.Mutex
 		var savers sync.WaitGroup
 		accepted := 0
@@ -263,9 +264,9 @@ func init() {
 				}
 			})
 		}
-		go func() { ready(); stop() }() // Windows has no SIGTERM to send
+		go func() { testkit.Ready(); stop() }() // Windows has no SIGTERM to send
 		<-ctx.Done()
-		err := q.Close(background)
+		err := q.Close(context.Background())
 		savers.Wait()
 		fmt.Println(accepted)
 		return err
@@ -275,16 +276,16 @@ func init() {
 func TestShutdownLeavesTheNewestAcceptedSave(t *testing.T) {
 	t.Parallel()
 	for i := range 20 {
-		dir, log := evidence(t)
-		c := spawn(t, "storm", dir+"/f", log)
-		require.Equal(t, "ready", c.line())
+		dir, log := testkit.Evidence(t)
+		c := testkit.Spawn(t, "storm", dir+"/f", log)
+		require.Equal(t, "ready", c.Line())
 		time.Sleep(time.Duration(i) * time.Millisecond)
-		if c.Process.Signal(syscall.SIGTERM) != nil {
-			c.in.Close()
+		if c.Signal(syscall.SIGTERM) != nil {
+			c.Resume()
 		}
-		said, err := c.rest()
+		said, err := c.Wait()
 		require.NoError(t, err)
-		require.Equal(t, tree{"f": said[0] + "\n"}, look(t, dir))
+		require.Equal(t, sim.Tree{"f": said[0] + "\n"}, testkit.Look(t, dir))
 	}
 }
 
@@ -297,10 +298,10 @@ func TestCloseAbandonsFunctionsThatHaveNotStarted(t *testing.T) {
 		for range 10 {
 			last = q.Update("f", 0o644, func(old []byte) ([]byte, error) {
 				time.Sleep(time.Second)
-				return increment(old)
+				return testkit.Increment(old)
 			})
 		}
-		require.ErrorIs(t, q.Close(within(t, 2500*time.Millisecond)), context.DeadlineExceeded)
+		require.ErrorIs(t, q.Close(testkit.Within(t, 2500*time.Millisecond)), context.DeadlineExceeded)
 		require.ErrorIs(t, <-last, fs.ErrClosed)
 		assert.Equal(t, "2", d.Tree()["f"])
 	})
@@ -315,7 +316,7 @@ func TestManyWaitingLanesAreNotStarvedBySharers(t *testing.T) {
 			sharers.Go(func() {
 				time.Sleep(time.Duration(i%2) * 300 * time.Millisecond)
 				for ctx.Err() == nil {
-					if unlock, err := atomicfile.RLock(ctx, strconv.Itoa(i/2), atomicfile.On(d)); err == nil {
+					if unlock, err := atomicfile.RLock(ctx, strconv.Itoa(i/2), testkit.On(d)); err == nil {
 						time.Sleep(600 * time.Millisecond)
 						_ = unlock()
 					}
@@ -325,9 +326,9 @@ func TestManyWaitingLanesAreNotStarvedBySharers(t *testing.T) {
 		time.Sleep(time.Second)
 		q := d.queue(atomicfile.NoSync())
 		for i := range 40 {
-			q.Update(strconv.Itoa(i), 0o644, increment)
+			q.Update(strconv.Itoa(i), 0o644, testkit.Increment)
 		}
-		assert.NoError(t, q.Close(within(t, 5*time.Second)))
+		assert.NoError(t, q.Close(testkit.Within(t, 5*time.Second)))
 		stop()
 		sharers.Wait()
 	})
@@ -336,14 +337,14 @@ func TestManyWaitingLanesAreNotStarvedBySharers(t *testing.T) {
 func TestBusyQueueDoesNotStarveLock(t *testing.T) {
 	inBubble(t, func(t *testing.T, d *slowDisk) {
 		q := d.queue()
-		stop := loop(t, func() error {
+		stop := testkit.Loop(t, func() error {
 			q.WriteFile("f", nil, 0o644)
-			q.Update("f", 0o644, increment)
+			q.Update("f", 0o644, testkit.Increment)
 			time.Sleep(300 * time.Millisecond)
 			return nil
 		})
 		time.Sleep(2500 * time.Millisecond)
-		if unlock, err := atomicfile.Lock(within(t, 10*time.Second), "f", atomicfile.On(d)); assert.NoError(t, err) {
+		if unlock, err := atomicfile.Lock(testkit.Within(t, 10*time.Second), "f", testkit.On(d)); assert.NoError(t, err) {
 			assert.NoError(t, unlock())
 		}
 		stop()

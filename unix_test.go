@@ -3,6 +3,7 @@
 package atomicfile_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 func TestAgreesWithRenameio(t *testing.T) {
@@ -23,7 +26,7 @@ func TestAgreesWithRenameio(t *testing.T) {
 		symlink      func(oldname, newname string) error
 	}
 	outcome := func(l library) (said string) {
-		dir := plant(t, tree{"private": "", "exact": "", "linked": "old", "link": "-> old"}) + "/"
+		dir := testkit.Plant(t, sim.Tree{"private": "", "exact": "", "linked": "old", "link": "-> old"}) + "/"
 		require.NoError(t, errors.Join(os.Chmod(dir+"private", 0o600), os.Link(dir+"linked", dir+"second")))
 		require.NoError(t, errors.Join(
 			l.write(dir+"new", []byte("a"), 0o777),
@@ -32,18 +35,18 @@ func TestAgreesWithRenameio(t *testing.T) {
 			l.exact(dir+"exact", []byte("d"), 0o666),
 			l.symlink("new", dir+"link"),
 		))
-		assert.Equal(t, "old", look(t, dir)["second"], "another hard link keeps the old content")
+		assert.Equal(t, "old", testkit.Look(t, dir)["second"], "another hard link keeps the old content")
 		for _, name := range []string{"new", "private", "exact"} {
-			said += fmt.Sprintln(name, stat(t, dir+name).Mode())
+			said += fmt.Sprintln(name, testkit.Stat(t, dir+name).Mode())
 		}
-		return said + look(t, dir).String()
+		return said + testkit.Look(t, dir).String()
 	}
 	assert.Equal(t, outcome(library{
 		func(name string, data []byte, perm fs.FileMode) error { return renameio.WriteFile(name, data, perm) },
 		func(name string, data []byte, perm fs.FileMode) error {
 			f, err := renameio.NewPendingFile(name, renameio.WithStaticPermissions(perm))
 			require.NoError(t, err)
-			return errors.Join(second(f.Write(data)), f.CloseAtomicallyReplace())
+			return errors.Join(testkit.ErrorOf(f.Write(data)), f.CloseAtomicallyReplace())
 		},
 		renameio.Symlink,
 	}), outcome(library{
@@ -56,27 +59,27 @@ func TestAgreesWithRenameio(t *testing.T) {
 }
 
 func TestFIFOIsRefusedRatherThanWaitedOn(t *testing.T) {
-	dir := plant(t, tree{"link": "-> fifo"})
+	dir := testkit.Plant(t, sim.Tree{"link": "-> fifo"})
 	require.NoError(t, errors.Join(syscall.Mkfifo(dir+"/fifo", 0o644), syscall.Mkfifo(dir+"/.f.atomicfile-lock", 0o644)))
 	for _, function := range []string{"ReadFile", "ReadJSON", "Open"} {
-		require.ErrorIs(t, others[function](dir+"/fifo"), fs.ErrInvalid, function)
-		require.ErrorIs(t, others[function](dir+"/link"), fs.ErrInvalid, function)
+		require.ErrorIs(t, testkit.Functions[function](dir+"/fifo"), fs.ErrInvalid, function)
+		require.ErrorIs(t, testkit.Functions[function](dir+"/link"), fs.ErrInvalid, function)
 	}
-	for function, call := range everyFunction {
+	for function, call := range testkit.Functions {
 		if function != "Recover" && function != "Inspect" {
 			require.Error(t, call(dir+"/fifo/x"), function)
 		}
 	}
-	require.Error(t, others["Lock"](dir+"/f"))
-	require.NoError(t, others["Recover"](dir+"/fifo"))
+	require.Error(t, testkit.Lock(dir+"/f"))
+	require.NoError(t, testkit.Recover(dir+"/fifo"))
 }
 
 func TestModeChangedBeforeCommitIsKept(t *testing.T) {
-	name := plant(t, tree{"f": ""}) + "/f"
+	name := testkit.Plant(t, sim.Tree{"f": ""}) + "/f"
 	f, err := atomicfile.Create(name, 0o644)
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(os.Chmod(name, 0o600), f.Commit()))
-	assert.Equal(t, fs.FileMode(0o600), stat(t, name).Mode())
+	assert.Equal(t, fs.FileMode(0o600), testkit.Stat(t, name).Mode())
 }
 
 func init() {
@@ -86,25 +89,25 @@ func init() {
 		}
 		parents := atomicfile.WithParents(0o755)
 		q := atomicfile.NewQueue(parents)
-		for name := range manyFiles(args[0]+"/queued/", 300, 100) {
-			q.Update(name, 0o644, increment)
+		for name := range testkit.ManyFiles(args[0]+"/queued/", 300, 100) {
+			q.Update(name, 0o644, testkit.Increment)
 		}
 		return errors.Join(
-			q.Close(background),
-			atomicfile.WriteFiles(background, manyFiles(args[0]+"/wide/", 400, 200), 0o644, parents),
-			atomicfile.WriteFiles(background, manyFiles(args[0]+"/programs/", 700, 31), 0o755, parents),
-			recoverDir(args[0]),
+			q.Close(context.Background()),
+			atomicfile.WriteFiles(context.Background(), testkit.ManyFiles(args[0]+"/wide/", 400, 200), 0o644, parents),
+			atomicfile.WriteFiles(context.Background(), testkit.ManyFiles(args[0]+"/programs/", 700, 31), 0o755, parents),
+			testkit.RecoverDir(args[0]),
 		)
 	}
 }
 
 func TestWorksUnderALimitOf256Descriptors(t *testing.T) {
 	t.Parallel()
-	backups := tree{}
+	backups := sim.Tree{}
 	for i := range 300 {
 		backups[fmt.Sprintf(".%d.bak_1798176144873_a.tmp", i)] = "1"
 	}
-	dir := plant(t, backups)
-	require.NoError(t, second(spawn(t, "frugal", dir).rest()))
-	assert.Len(t, visible(look(t, dir)), 300+(1+100+300)+(1+200+400)+(1+31+700))
+	dir := testkit.Plant(t, backups)
+	require.NoError(t, testkit.ErrorOf(testkit.Spawn(t, "frugal", dir).Wait()))
+	assert.Len(t, testkit.Visible(testkit.Look(t, dir)), 300+(1+100+300)+(1+200+400)+(1+31+700))
 }

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 // scan opens a file as a virus scanner might, and returns how to let go.
@@ -27,10 +29,10 @@ func scan(t *testing.T, name string, share uint32) (letGo func()) {
 }
 
 func TestFileHeldFor300msIsWaitedFor(t *testing.T) {
-	for function, call := range map[string]byName{
-		"WriteFile": writers["WriteFile"], "Update": writers["Update"], "ReadFile": others["ReadFile"], "RemoveAll": others["RemoveAll"],
+	for function, call := range map[string]testkit.Call{
+		"WriteFile": testkit.WriteFile, "Update": testkit.Update, "ReadFile": testkit.ReadFile, "RemoveAll": atomicfile.RemoveAll,
 	} {
-		name := plant(t, tree{"f": oldJSON}) + "/f"
+		name := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/f"
 		letGo := scan(t, name, 0)
 		err := call(name, atomicfile.WithRetry(0))
 		require.True(t, errors.Is(err, windows.ERROR_ACCESS_DENIED) || errors.Is(err, windows.ERROR_SHARING_VIOLATION), "%s: %v", function, err)
@@ -40,12 +42,12 @@ func TestFileHeldFor300msIsWaitedFor(t *testing.T) {
 }
 
 func TestLastingRefusalIsNotRetried(t *testing.T) {
-	noRetry := onStep(func(step string) { assert.NotContains(t, step, "retrying") })
-	dir := plant(t, tree{"f": oldJSON})
+	noRetry := testkit.OnStep(func(step string) { assert.NotContains(t, step, "retrying") })
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	require.NoError(t, os.Chmod(dir+"/f", 0o444))
-	assert.True(t, os.IsPermission(write("f")(dir+"/", noRetry)))
-	require.ErrorIs(t, write("NUL")(dir+"/", noRetry), atomicfile.ErrNotReplaceable)
-	require.Error(t, others["ReadFile"]("NUL", noRetry))
+	assert.True(t, os.IsPermission(testkit.WriteFile(dir+"/f", noRetry)))
+	require.ErrorIs(t, testkit.WriteFile(dir+"/NUL", noRetry), atomicfile.ErrNotReplaceable)
+	require.Error(t, testkit.ReadFile("NUL", noRetry))
 
 	self, err := os.Executable()
 	require.NoError(t, err)
@@ -55,18 +57,18 @@ func TestLastingRefusalIsNotRetried(t *testing.T) {
 	cmd.Env = append(os.Environ(), "ATOMICFILE_TEST_ROLE=hold")
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()
-	require.NoError(t, errors.Join(cmd.Start(), second(out.Read(make([]byte, 1)))))
-	require.ErrorIs(t, write("run.exe")(dir+"/", noRetry), fs.ErrPermission)
+	require.NoError(t, errors.Join(cmd.Start(), testkit.ErrorOf(out.Read(make([]byte, 1)))))
+	require.ErrorIs(t, testkit.WriteFile(dir+"/run.exe", noRetry), fs.ErrPermission)
 	require.NoError(t, atomicfile.WriteFile(dir+"/run.exe", program, 0o755, atomicfile.IfChanged(), noRetry))
 	require.NoError(t, errors.Join(in.Close(), cmd.Wait()))
 }
 
 func TestTwoTightReadersBesideTwoWriters(t *testing.T) {
-	dir, log := evidence(t)
+	dir, log := testkit.Evidence(t)
 	require.NoError(t, os.WriteFile(dir+"/f", big(0), 0o644))
-	stop1, stop2 := loop(t, readsWhole(dir+"/f")), loop(t, readsWhole(dir+"/f"))
-	for _, c := range []*child{spawn(t, "write", dir+"/f", "20", log), spawn(t, "write", dir+"/f", "20", log)} {
-		require.NoError(t, second(c.rest()))
+	stop1, stop2 := testkit.Loop(t, readsWhole(dir+"/f")), testkit.Loop(t, readsWhole(dir+"/f"))
+	for _, c := range []*testkit.Child{testkit.Spawn(t, "write", dir+"/f", "20", log), testkit.Spawn(t, "write", dir+"/f", "20", log)} {
+		require.NoError(t, testkit.ErrorOf(c.Wait()))
 	}
 	assert.Positive(t, min(stop1(), stop2()))
 }
@@ -75,30 +77,30 @@ func TestScannerOnALockFileBlocksNoOne(t *testing.T) {
 	const readWrite = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE
 	for _, share := range []uint32{readWrite, readWrite | windows.FILE_SHARE_DELETE} {
 		dir := t.TempDir()
-		unlock := hold(t, dir+"/f")
+		unlock := testkit.Hold(t, dir+"/f")
 		letGo := scan(t, dir+"/.f.atomicfile-lock", share)
-		require.NoError(t, errors.Join(unlock(), others["TryLock"](dir+"/f", atomicfile.WithRetry(0))))
+		require.NoError(t, errors.Join(unlock(), testkit.TryLock(dir+"/f", atomicfile.WithRetry(0))))
 		letGo()
-		require.NoError(t, others["Lock"](dir+"/f"))
-		assert.Empty(t, look(t, dir))
+		require.NoError(t, testkit.Lock(dir+"/f"))
+		assert.Empty(t, testkit.Look(t, dir))
 	}
 }
 
 func TestAttributesAreKeptAndLongPathsWork(t *testing.T) {
 	const attributes = windows.FILE_ATTRIBUTE_HIDDEN | windows.FILE_ATTRIBUTE_SYSTEM
-	dir := plant(t, tree{"f": oldJSON})
+	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	name := windows.StringToUTF16Ptr(dir + "/f")
-	require.NoError(t, errors.Join(windows.SetFileAttributes(name, attributes), write("f")(dir+"/")))
+	require.NoError(t, errors.Join(windows.SetFileAttributes(name, attributes), testkit.WriteFile(dir+"/f")))
 	got, err := windows.GetFileAttributes(name)
 	require.NoError(t, err)
 	assert.EqualValues(t, attributes, got&attributes)
 
 	long := dir + strings.Repeat(`\directory-name`, 25) + `\f`
-	require.NoError(t, errors.Join(writers["Update"](long, atomicfile.WithParents(0o755)), others["ReadJSON"](long), others["Recover"](dir)))
+	require.NoError(t, errors.Join(testkit.Update(long, atomicfile.WithParents(0o755)), testkit.ReadJSON(long), testkit.Recover(dir)))
 }
 
 func TestDACLIsKept(t *testing.T) {
-	name := plant(t, tree{"f": oldJSON}) + "/f"
+	name := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/f"
 	read := func() string {
 		sd, err := windows.GetNamedSecurityInfo(name, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 		require.NoError(t, err)
@@ -111,18 +113,18 @@ func TestDACLIsKept(t *testing.T) {
 	dacl, _, err := sd.DACL()
 	require.NoError(t, errors.Join(err, windows.SetNamedSecurityInfo(name, windows.SE_FILE_OBJECT,
 		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, dacl, nil)))
-	need(t, read() == sd.String(), "a filesystem that stores DACLs, which Wine lacks")
-	require.NoError(t, write(name)(""))
+	testkit.Need(t, read() == sd.String(), "a filesystem that stores DACLs, which Wine lacks")
+	require.NoError(t, testkit.WriteFile(name))
 	assert.Equal(t, sd.String(), read())
 }
 
 func TestExtendedPathsWork(t *testing.T) {
 	name := `\\?\` + t.TempDir() + `\f`
-	require.NoError(t, errors.Join(writers["Update"](name), others["ReadFile"](name), others["Recover"](name), atomicfile.RemoveAll(name)))
+	require.NoError(t, errors.Join(testkit.Update(name), testkit.ReadFile(name), testkit.Recover(name), atomicfile.RemoveAll(name)))
 }
 
 func TestAttributeSetBeforeCommitIsKept(t *testing.T) {
-	name := plant(t, tree{"f": oldJSON}) + "/f"
+	name := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/f"
 	f, err := atomicfile.Create(name, 0o644)
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(windows.SetFileAttributes(windows.StringToUTF16Ptr(name), windows.FILE_ATTRIBUTE_SYSTEM), f.Commit()))

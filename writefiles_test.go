@@ -11,11 +11,12 @@ import (
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 func TestWriteFiles(t *testing.T) {
 	t.Run("a failed file does not stop the rest, and the buffer may be reused", func(t *testing.T) {
-		dir, want := plant(t, tree{"d7/107": sim.Directory}), tree{}
+		dir, want := testkit.Plant(t, sim.Tree{"d7/107": sim.Directory}), sim.Tree{}
 		err := atomicfile.WriteFiles(t.Context(), func(yield func(string, []byte) bool) {
 			var buf []byte
 			for i := range 300 {
@@ -26,15 +27,15 @@ func TestWriteFiles(t *testing.T) {
 				want[name], want[name[:len(name)-len(buf)-1]] = string(buf), sim.Directory
 			}
 		}, 0o644, atomicfile.WithParents(0o755))
-		require.ErrorIs(t, errorFor(err, dir+"/d7/107"), atomicfile.ErrNotReplaceable)
-		assert.Equal(t, union(want, tree{"d7/107": sim.Directory}), look(t, dir))
+		require.ErrorIs(t, testkit.ErrorFor(err, dir+"/d7/107"), atomicfile.ErrNotReplaceable)
+		assert.Equal(t, testkit.Union(want, sim.Tree{"d7/107": sim.Directory}), testkit.Look(t, dir))
 	})
 	t.Run("a name given twice ends with its later content", func(t *testing.T) {
-		dir := plant(t, tree{"f": "A"})
+		dir := testkit.Plant(t, sim.Tree{"f": "A"})
 		require.NoError(t, atomicfile.WriteFiles(t.Context(), func(yield func(string, []byte) bool) {
 			_ = yield(dir+"/f", []byte("B")) && yield(dir+"/./f", []byte("A"))
 		}, 0o644, atomicfile.IfChanged()))
-		assert.Equal(t, tree{"f": "A"}, look(t, dir))
+		assert.Equal(t, sim.Tree{"f": "A"}, testkit.Look(t, dir))
 	})
 	t.Run("an end by the context or a panic leaves no temp", func(t *testing.T) {
 		dir := t.TempDir()
@@ -50,36 +51,26 @@ func TestWriteFiles(t *testing.T) {
 				panic("files")
 			}, 0o644)
 		})
-		assert.Equal(t, tree{"a": "", "c": ""}, look(t, dir))
+		assert.Equal(t, sim.Tree{"a": "", "c": ""}, testkit.Look(t, dir))
 	})
 	t.Run("an end by the context is not blamed on a written file", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		err := atomicfile.WriteFiles(ctx, func(yield func(string, []byte) bool) {
 			yield("a", nil)
 			cancel()
-		}, 0o644, atomicfile.On(sim.New()))
+		}, 0o644, testkit.On(sim.New()))
 		require.ErrorIs(t, err, context.Canceled)
-		assert.NoError(t, errorFor(err, "a"))
+		assert.NoError(t, testkit.ErrorFor(err, "a"))
 	})
 	t.Run("each file is synced, and each directory once", func(t *testing.T) {
 		var mu sync.Mutex
-		calls, d := map[string]int{}, sim.From(tree{"0": sim.Directory, "1": sim.Directory})
-		require.NoError(t, atomicfile.WriteFiles(t.Context(), manyFiles("", 500, 2), 0o644, atomicfile.On(sim.Intercept(d, func(c sim.Call, do func() error) error {
+		calls, d := map[sim.Op]int{}, sim.From(sim.Tree{"0": sim.Directory, "1": sim.Directory})
+		require.NoError(t, atomicfile.WriteFiles(t.Context(), testkit.ManyFiles("", 500, 2), 0o644, testkit.Through(d, func(c sim.Call, do func() error) error {
 			mu.Lock()
 			defer mu.Unlock()
 			calls[c.Op]++
 			return do()
-		}))))
-		assert.Equal(t, []int{500, 2}, []int{calls["File.Sync"], calls["Dir.Sync"]})
+		})))
+		assert.Equal(t, []int{500, 2}, []int{calls[sim.FileSync], calls[sim.DirSync]})
 	})
-}
-
-func manyFiles(dir string, files, dirs int) func(func(string, []byte) bool) {
-	return func(yield func(string, []byte) bool) {
-		for i := range files {
-			if !yield(fmt.Sprintf("%s%d/%d", dir, i%dirs, i), []byte(newJSON)) {
-				return
-			}
-		}
-	}
 }

@@ -122,7 +122,7 @@ func (d *Disk) resolve(path string, follow bool) (int, error) {
 		case d.nodes[inode].mode&fs.ModeSymlink == 0 || len(rest) == 0 && !follow:
 			trail = append(trail, inode)
 		case links == 40:
-			return 0, syscall.ELOOP
+			return 0, disk.ErrLoop
 		default:
 			links++
 			rest = append(strings.Split(d.nodes[inode].data, "/"), rest...)

@@ -144,7 +144,7 @@ func (r *dir) Open(name string, how disk.Access) (disk.File, error) {
 	}
 	return with(r, name, func(inode int, n *node) (disk.File, error) {
 		if n.mode&fs.ModeSymlink != 0 {
-			return nil, syscall.ELOOP
+			return nil, disk.ErrLoop
 		}
 		return &file{handle: r.d.open(inode)}, nil
 	})
@@ -188,7 +188,7 @@ func (r *dir) Rename(from, to string) error {
 func (r *dir) Remove(name string) error {
 	return r.act(name, func(_ int, n *node) error {
 		if len(n.entries) > 0 {
-			return syscall.ENOTEMPTY
+			return syscall.EEXIST
 		}
 		r.d.change(r.node, change{remove: name})
 		return nil
