@@ -99,15 +99,16 @@ func (a acl) changeGroup() {
 func (m *Meta) writers(sameOwner, sameGroup bool) acl {
 	dir, a := m.acl(), acl{}
 	for c := range dir {
-		if a[c] = 0; dir.effective(c)&3 == 3 {
+		a[c] = 0
+		if dir.effective(c)&3 == 3 {
 			a[c] = 6
 		}
 	}
 	delete(a, mask)
-	if !sameOwner && a[owner] != a.everyone() {
+	if !sameOwner && m.UID != unknownID && a[owner] != a.everyone() {
 		a[class{namedUser, uint32(m.UID)}] = a[owner]
 	}
-	if !sameGroup && a[group] != a[others] {
+	if !sameGroup && m.GID != unknownID && a[group] != a[others] {
 		a[class{namedGroup, uint32(m.GID)}] |= a[group]
 	}
 	if a.extended() {

@@ -89,5 +89,3 @@ func unsupported(err error, codes []error) error {
 	}
 	return err
 }
-
-func (d *osDir) Path() (string, error) { return "", errors.ErrUnsupported }

@@ -8,11 +8,9 @@ import (
 	"io/fs"
 	"iter"
 	"os"
-	"path/filepath"
+	"runtime"
 	"syscall"
-	"time"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,6 +19,9 @@ const DeletesLate = false
 
 // ErrNotDir means that a path leads to something else.
 var ErrNotDir error = unix.ENOTDIR
+
+// unknownID stands for an owner or a group that has no number in this user namespace.
+const unknownID = -1
 
 const readFlags = os.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 
@@ -35,7 +36,8 @@ var (
 
 type osDir struct {
 	heldDir
-	mount mount
+	mount   mount
+	newMode fs.FileMode // of a staged directory: what it ends with if it replaces none
 }
 
 // MaxOpen returns how many files the process may have open.
@@ -48,7 +50,8 @@ func MaxOpen() int {
 // again repeats a system call that a signal interrupted.
 func again(call func() error) error {
 	for {
-		if err := call(); err != unix.EINTR {
+		err := call()
+		if err != unix.EINTR {
 			return err
 		}
 	}
@@ -67,7 +70,8 @@ func (s osFS) whyNoDir(path string, err error) error {
 	at := unix.AT_FDCWD
 	if s.root != nil {
 		// Only a path that the root can resolve is known to stay inside it.
-		if _, e := s.root.Stat(path); e != nil {
+		_, e := s.root.Stat(path)
+		if e != nil {
 			return err
 		}
 		top, e := s.root.Open(".")
@@ -98,12 +102,17 @@ func (s osFS) Lstat(path string) (Info, error) {
 	if s.root != nil {
 		lstat = s.root.Lstat
 	}
-	fi, err := lstat(path)
+	return infoOf(lstat(path))
+}
+
+// infoOf converts the results of one of package os's Stat functions.
+func infoOf(info fs.FileInfo, err error) (Info, error) {
 	if err != nil {
 		return Info{}, bare(err)
 	}
-	st := fi.Sys().(*syscall.Stat_t)
-	return Info{fi.Mode(), fi.Size(), fi.ModTime(), ID{uint64(st.Dev), st.Ino}, int(st.Uid), int(st.Gid)}, nil
+	st := info.Sys().(*syscall.Stat_t)
+	uid, gid := knownIDs(int(st.Uid), int(st.Gid))
+	return Info{info.Mode(), info.Size(), info.ModTime(), ID{uint64(st.Dev), st.Ino}, uid, gid}, nil
 }
 
 func (s osFS) Open(path string) (File, error) {
@@ -121,17 +130,30 @@ func (s osFS) Open(path string) (File, error) {
 	return &osFile{f: f}, nil
 }
 
-// openat opens an entry itself. An os.Root would follow a link.
-func (d *osDir) openat(name string, flag int) (fd int, err error) {
-	flag |= unix.O_NOFOLLOW | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
-	open := func() error {
-		fd, err = unix.Openat(d.fd(), name, flag, 0o600)
+// openAt opens an entry itself. An os.Root would follow a link.
+func openAt(dir int, name string, flag int) (fd int, err error) {
+	err = again(func() error {
+		fd, err = unix.Openat(dir, name, flag|unix.O_NOFOLLOW|unix.O_CLOEXEC|unix.O_NOCTTY, 0o600)
 		return err
+	})
+	return fd, asLoop(err, runtime.GOOS)
+}
+
+// asLoop gives the refusal to follow a link the code that POSIX has for it.
+func asLoop(err error, system string) error {
+	const netbsdEFTYPE = syscall.Errno(79)
+	if err == unix.EMLINK && (system == "freebsd" || system == "dragonfly") || err == netbsdEFTYPE && system == "netbsd" {
+		return unix.ELOOP
 	}
-	if again(open) == unix.EWOULDBLOCK {
+	return err
+}
+
+// openat opens an entry without waiting on a FIFO.
+func (d *osDir) openat(name string, flag int) (int, error) {
+	fd, err := openAt(d.fd(), name, flag|unix.O_NONBLOCK)
+	if err == unix.EWOULDBLOCK {
 		// Not a FIFO, but a file that a file server has a lease on.
-		flag &^= unix.O_NONBLOCK
-		err = again(open)
+		fd, err = openAt(d.fd(), name, flag)
 	}
 	return fd, d.explain(err)
 }
@@ -148,39 +170,19 @@ func (d *osDir) Open(name string, how Access) (File, error) {
 	return &osFile{f: os.NewFile(uintptr(fd), name), dir: d, name: name}, nil
 }
 
-func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
-	// The kernel gives a new file its umask, default ACL and group. Any other
-	// stays private until Apply.
-	perm := spec.Perm
-	if spec.Old != nil || spec.Exact {
-		perm = spec.mode() & 0o600
-	}
-	// renameio puts the dot back.
-	p, err := renameio.NewPendingFile(prefix[1:], renameio.WithRoot(d.root), renameio.WithPermissions(perm))
-	if err != nil {
-		return nil, "", bare(err)
-	}
-	f := &osFile{f: p.File, dir: d, name: filepath.Base(p.Name())}
-	f.label(spec.Old)
-	return f, f.name, nil
-}
-
+// List does not use d.root's own files, which would stat every entry.
 func (d *osDir) List() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		fd, err := d.openat(".", unix.O_RDONLY)
+		fd, err := openAt(d.fd(), ".", unix.O_RDONLY)
 		if err != nil {
 			yield(Entry{}, err)
 			return
 		}
-		d.listFD(fd, yield)
+		list(os.NewFile(uintptr(fd), d.root.Name()), yield)
 	}
 }
 
-func (d *osDir) Lstat(name string) (Info, error) {
-	var st unix.Stat_t
-	err := again(func() error { return unix.Fstatat(d.fd(), name, &st, unix.AT_SYMLINK_NOFOLLOW) })
-	return infoOf(&st), err
-}
+func (d *osDir) Lstat(name string) (Info, error) { return infoOf(d.root.Lstat(name)) }
 
 func (d *osDir) Readlink(name string) (string, error) {
 	if isProc(d.fd()) {
@@ -194,9 +196,14 @@ func (d *osDir) Readlink(name string) (string, error) {
 // program. But asking overlooks capabilities, so a no is put to the test.
 func (d *osDir) Writable(name string) error {
 	err := access(d.fd(), name, unix.W_OK)
-	if err == unix.EACCES {
+	if err == unix.EACCES && name == "." && runtime.GOOS != "android" {
+		// A directory cannot be opened for writing, but this way of asking counts them.
+		return again(func() error { return unix.Faccessat(d.fd(), name, unix.W_OK, unix.AT_EACCESS) })
+	}
+	if err == unix.EACCES && name != "." {
 		var fd int
-		if fd, err = d.openat(name, unix.O_WRONLY); err == nil {
+		fd, err = d.openat(name, unix.O_WRONLY)
+		if err == nil {
 			unix.Close(fd)
 		}
 	}
@@ -218,62 +225,38 @@ func (d *osDir) RenameNew(from, to string) error {
 	return unsupported(again(func() error { return renameNew(d.fd(), from, to) }), noRenameNew)
 }
 
-func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
-func (d *osDir) RemoveAll(name string) error     { return bare(d.root.RemoveAll(name)) }
-func (d *osDir) Sync() error                     { return unsupported(fsync(d.self), noDirSync) }
-func (f *osFile) Stat() (Info, error)            { return fstat(f.fd()) }
+func (d *osDir) Exchange(a, b string) error {
+	return unsupported(again(func() error { return exchange(d.fd(), a, b) }), noRenameNew)
+}
 
-func fsync(f *os.File) error {
-	err := f.Sync()
-	if errors.Is(err, unix.ENOTTY) { // exFAT on macOS has no F_FULLFSYNC
+func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
+func (d *osDir) Sync() error                     { return unsupported(fsync(d.self), noDirSync) }
+func (f *osFile) Stat() (Info, error)            { return infoOf(f.f.Stat()) }
+
+func fsync(f *os.File) error { return orPlainSync(f, f.Sync()) }
+
+// orPlainSync falls back to fsync if err says that the filesystem lacks macOS's
+// F_FULLFSYNC. Package os does so only for ENOTSUP.
+func orPlainSync(f *os.File, err error) error {
+	if errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EINVAL) {
 		return again(func() error { return unix.Fsync(int(f.Fd())) })
 	}
 	return err
 }
 
-func fstat(fd int) (Info, error) {
-	var st unix.Stat_t
-	err := again(func() error { return unix.Fstat(fd, &st) })
-	return infoOf(&st), err
-}
-
-var specialBits = [...]struct {
-	mode fs.FileMode
-	bit  uint32
-}{{fs.ModeSetuid, unix.S_ISUID}, {fs.ModeSetgid, unix.S_ISGID}, {fs.ModeSticky, unix.S_ISVTX}}
-
-func infoOf(st *unix.Stat_t) Info {
-	mode := fs.FileMode(st.Mode).Perm()
-	for _, s := range specialBits {
-		if uint32(st.Mode)&s.bit != 0 {
-			mode |= s.mode
-		}
-	}
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
-	case unix.S_IFDIR:
-		mode |= fs.ModeDir
-	case unix.S_IFLNK:
-		mode |= fs.ModeSymlink
-	default:
-		mode |= fs.ModeIrregular
-	}
-	return Info{mode, st.Size, time.Unix(st.Mtim.Unix()), ID{uint64(st.Dev), st.Ino}, int(st.Uid), int(st.Gid)}
-}
-
 func unixMode(mode fs.FileMode) uint32 {
 	bits := uint32(mode.Perm())
-	for _, s := range specialBits {
-		if mode&s.mode != 0 {
-			bits |= s.bit
-		}
+	if mode&fs.ModeSetuid != 0 {
+		bits |= unix.S_ISUID
+	}
+	if mode&fs.ModeSetgid != 0 {
+		bits |= unix.S_ISGID
+	}
+	if mode&fs.ModeSticky != 0 {
+		bits |= unix.S_ISVTX
 	}
 	return bits
 }
-
-func (d *osDir) Exchange(string, string) error      { return errors.ErrUnsupported }
-func (d *osDir) StageDir(string, Spec) (Dir, error) { return nil, errors.ErrUnsupported }
-func (d *osDir) Apply(Spec) error                   { return errors.ErrUnsupported }
 
 // EntryName returns the name that the system gives to the last element of a path.
 func EntryName(_, base string) (string, error) { return base, nil }

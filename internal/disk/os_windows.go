@@ -297,6 +297,7 @@ func (f *osFile) Close() error {
 }
 
 func (f *osFile) Expose() (*os.File, error)         { return nil, errors.ErrUnsupported }
+func (d *osDir) Path() (string, error)              { return "", errors.ErrUnsupported }
 func (d *osDir) Exchange(string, string) error      { return errors.ErrUnsupported }
 func (d *osDir) StageDir(string, Spec) (Dir, error) { return nil, errors.ErrUnsupported }
 func (d *osDir) Apply(Spec) error                   { return errors.ErrUnsupported }

@@ -2,11 +2,7 @@
 
 package disk
 
-import (
-	"os"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // The flags that a replacement keeps: UF_NODUMP and UF_HIDDEN. The others
 // forbid replacing, or describe the old content.
@@ -18,19 +14,15 @@ func getFlags(fd int) int {
 	return int(st.Flags & keptFlags)
 }
 
-func setFlags(fd, flags int) error {
-	if flags == 0 {
-		return nil
-	}
-	return unix.Fchflags(fd, flags)
+func setFlags(fd, flags int) error { return unix.Fchflags(fd, flags) }
+
+// chmodDir changes the mode of a directory that cannot be opened, and follows no link.
+func chmodDir(parent int, name string, mode uint32) error {
+	return unix.Fchmodat(parent, name, mode, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-// listFD does not use d.root's own files, which would stat every entry.
-func (d *osDir) listFD(fd int, yield func(Entry, error) bool) {
-	list(os.NewFile(uintptr(fd), d.root.Name()), yield)
-}
-
-// ACLs are out of reach without cgo, and the rest is Linux's alone.
-func dropACL(int) error      { return nil }
-func isProc(int) bool        { return false }
-func (f *osFile) WriteBack() {}
+// ACLs here need raw system calls that we have never run. The rest is Linux's alone.
+func dropACL(int, string) error        { return nil }
+func isProc(int) bool                  { return false }
+func knownIDs(uid, gid int) (int, int) { return uid, gid }
+func (f *osFile) WriteBack()           {}

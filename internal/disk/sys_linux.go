@@ -1,11 +1,69 @@
 package disk
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
 
 const errNoAttr = unix.ENODATA
 
 func renameNew(dir int, from, to string) error {
 	return unix.Renameat2(dir, from, dir, to, unix.RENAME_NOREPLACE)
+}
+
+func exchange(dir int, a, b string) error {
+	return unix.Renameat2(dir, a, dir, b, unix.RENAME_EXCHANGE)
+}
+
+// chmodDir changes the mode of a directory that cannot be opened, and follows
+// no link. Before Linux 6.6, fchmodat cannot promise that.
+func chmodDir(parent int, name string, mode uint32) error {
+	fd, err := openAt(parent, name, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Chmod(procPath(fd), mode)
+}
+
+var overflowIDs = sync.OnceValues(func() (uid, gid int) { return overflowID("uid"), overflowID("gid") })
+
+// knownIDs hides an owner or a group that may stand for any unmapped one.
+func knownIDs(uid, gid int) (int, int) {
+	overflowUID, overflowGID := overflowIDs()
+	if uid == overflowUID {
+		uid = unknownID
+	}
+	if gid == overflowGID {
+		gid = unknownID
+	}
+	return uid, gid
+}
+
+// overflowID returns what the kernel shows for every "uid" or "gid" that this
+// user namespace does not map, or unknownID if it maps them all.
+func overflowID(kind string) int {
+	// Each line is a range: its start here, its start outside, and its length.
+	ranges, err := os.ReadFile("/proc/self/" + kind + "_map")
+	fields := strings.Fields(string(ranges))
+	var mapped uint64
+	for i := 2; i < len(fields); i += 3 {
+		length, _ := strconv.ParseUint(fields[i], 10, 32)
+		mapped += length
+	}
+	if err != nil || mapped == 1<<32-1 {
+		return unknownID
+	}
+	text, _ := os.ReadFile("/proc/sys/kernel/overflow" + kind)
+	id, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return 65534 // the default, for a container that hides /proc/sys
+	}
+	return id
 }
 
 func isProc(dir int) bool {
@@ -15,12 +73,13 @@ func isProc(dir int) bool {
 
 // WriteBack pins the descriptor, as a Close may overlap a write.
 func (f *osFile) WriteBack() {
-	if conn, err := f.f.SyscallConn(); err == nil {
+	conn, err := f.f.SyscallConn()
+	if err == nil {
 		_ = conn.Control(func(fd uintptr) { _ = unix.SyncFileRange(int(fd), 0, 0, unix.SYNC_FILE_RANGE_WRITE) })
 	}
 }
 
-func dropACL(fd int) error { return unix.Fremovexattr(fd, aclAttr) }
+func dropACL(fd int, name string) error { return unix.Fremovexattr(fd, name) }
 
 // Linux has no chflags.
 func getFlags(int) int        { return 0 }

@@ -11,3 +11,4 @@ import (
 const errNoAttr = unix.ENOATTR
 
 func renameNew(int, string, string) error { return errors.ErrUnsupported }
+func exchange(int, string, string) error  { return errors.ErrUnsupported }

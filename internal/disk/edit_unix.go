@@ -1,0 +1,201 @@
+//go:build linux || darwin || dragonfly || freebsd || netbsd || openbsd
+
+package disk
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+)
+
+// posixACLs says whether the ACL attributes mean anything. macOS stores an
+// attribute of any name, and so would seem to accept them.
+var posixACLs = runtime.GOOS == "linux" || runtime.GOOS == "android"
+
+// An editor changes the metadata of an open file or directory. It makes no
+// call that would change nothing, as some filesystems fail even those.
+type editor struct {
+	f   *os.File
+	was *Meta
+}
+
+func edit(f *os.File) (editor, error) {
+	was, err := metaOf(f)
+	return editor{f, was}, err
+}
+
+// chmod looks afresh, as setting an owner or an ACL can change the mode.
+func (e editor) chmod(mode fs.FileMode) error {
+	now, err := e.f.Stat()
+	if err == nil && now.Mode()&chmodBits == mode&chmodBits {
+		return nil
+	}
+	return bare(e.f.Chmod(mode))
+}
+
+// setOwner reports whether the file has that owner now.
+func (e editor) setOwner(uid int) (bool, error) {
+	if uid == unknownID || uid == e.was.UID {
+		return uid != unknownID, nil
+	}
+	err := bare(e.f.Chown(uid, -1))
+	return err == nil, unlessRefused(err)
+}
+
+// setGroup reports whether the file has that group now.
+func (e editor) setGroup(gid int) (bool, error) {
+	if gid == unknownID || gid == e.was.GID {
+		return gid != unknownID, nil
+	}
+	err := bare(e.f.Chown(-1, gid))
+	return err == nil, unlessRefused(err)
+}
+
+func (e editor) setAttr(name string, value []byte) error {
+	old, present := e.was.attrs[name]
+	if present && bytes.Equal(old, value) {
+		return nil
+	}
+	return again(func() error { return setAttr(int(e.f.Fd()), name, value) })
+}
+
+// dropACL removes an ACL, such as one that came from the directory.
+func (e editor) dropACL(name string) error {
+	if e.was.attrs[name] == nil {
+		return nil
+	}
+	err := again(func() error { return dropACL(int(e.f.Fd()), name) })
+	if err == errNoAttr {
+		return nil
+	}
+	return unlessRefused(err)
+}
+
+// setACL makes a, with the given special bits, the whole of the permissions.
+func (e editor) setACL(a acl, special fs.FileMode) error {
+	if a.extended() && !posixACLs {
+		return errors.ErrUnsupported
+	}
+	if a.extended() {
+		return e.setAttr(aclAttr, a.encode())
+	}
+	// The old ACL must go before the mode lifts its mask.
+	err := e.dropACL(aclAttr)
+	if err != nil {
+		return err
+	}
+	return e.chmod(a.mode() | special)
+}
+
+// apply gives the file what spec asks for, and returns its mode.
+func (e editor) apply(spec Spec) (fs.FileMode, error) {
+	mode := spec.mode()
+	var err error
+	switch {
+	case spec.Old != nil:
+		mode, err = e.inherit(spec)
+	case spec.Exact:
+		err = e.setACL(modeACL(mode), mode&e.was.Mode&specialBits)
+	default:
+		mode = mode&specialBits | e.was.Mode.Perm()
+	}
+	if err != nil || mode&specialBits == 0 {
+		return mode, err
+	}
+	// The special bits come last, as a write or a chown clears them.
+	return mode, e.chmod(mode)
+}
+
+// inherit gives the file what spec.Old has, short of the special bits, and
+// returns the mode that it should end with. No step opens it to anyone new: the
+// group is set before it gets rights, and the owner when we no longer need them.
+func (e editor) inherit(spec Spec) (fs.FileMode, error) {
+	mode, rights, err := e.inheritGroupAndAttrs(spec)
+	if err != nil {
+		return 0, err
+	}
+	// A staged directory has its special bits already, and must not lose them.
+	err = e.setACL(rights, mode&e.was.Mode&specialBits)
+	noModes := errors.Is(err, errors.ErrUnsupported) && !spec.Exact && !rights.extended()
+	if err != nil && !noModes {
+		return 0, err
+	}
+	sameOwner, err := e.setOwner(spec.Old.UID)
+	// On a directory these bits grant nothing, and setgid serves the whole group.
+	if !sameOwner && !spec.Exact && !e.was.Mode.IsDir() {
+		mode &^= setID
+	}
+	return mode&specialBits | rights.mode(), err
+}
+
+// inheritGroupAndAttrs does the first half of inherit. It returns the mode and
+// the ACL that are safe with the group that the file now has.
+func (e editor) inheritGroupAndAttrs(spec Spec) (fs.FileMode, acl, error) {
+	sameGroup, err := e.setGroup(spec.Old.GID)
+	if err != nil {
+		return 0, nil, err
+	}
+	err = e.copyAttrs(spec.Old, sameGroup && !spec.Exact)
+	mode := spec.mode()
+	if spec.Exact {
+		return mode, modeACL(mode), err
+	}
+	rights := spec.Old.acl()
+	if !sameGroup {
+		mode &^= setID
+		rights.changeGroup()
+	}
+	return mode, rights, err
+}
+
+// copyAttrs copies the flags, the default ACL and the attributes, but not the
+// access ACL. ACLs of kinds that we cannot narrow are copied only on request.
+func (e editor) copyAttrs(old *Meta, otherACLs bool) error {
+	if len(old.attrs) > 0 && e.was.Mode&0o200 == 0 { // attributes need write permission
+		err := unlessRefused(e.chmod(e.was.Mode | 0o200))
+		if err != nil {
+			return err
+		}
+	}
+	for name, value := range old.attrs {
+		if isPOSIXACL(name) || isACL(name) && !otherACLs {
+			continue
+		}
+		err := unlessRefused(e.setAttr(name, value))
+		if err != nil {
+			return err
+		}
+	}
+	if old.flags != e.was.flags {
+		err := unlessRefused(setFlags(int(e.f.Fd()), old.flags))
+		if err != nil {
+			return err
+		}
+	}
+	if old.attrs[defaultACLAttr] == nil {
+		return e.dropACL(defaultACLAttr)
+	}
+	return e.setAttr(defaultACLAttr, old.attrs[defaultACLAttr])
+}
+
+func (f *osFile) Share() error {
+	dir, err := metaOf(f.dir.self)
+	if err != nil {
+		return err
+	}
+	e, err := edit(f.f)
+	if err != nil {
+		return err
+	}
+	// An owner or a group that cannot be set, for whatever reason, is named in the ACL.
+	sameGroup, _ := e.setGroup(dir.GID)
+	sameOwner, _ := e.setOwner(dir.UID)
+	rights := dir.writers(sameOwner, sameGroup)
+	err = e.setACL(rights, 0)
+	if err != nil && rights.extended() {
+		err = e.setACL(rights.plain(), 0)
+	}
+	return unlessRefused(err)
+}

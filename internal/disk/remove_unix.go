@@ -1,0 +1,127 @@
+//go:build linux || darwin || dragonfly || freebsd || netbsd || openbsd
+
+package disk
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxDepth is how many directories RemoveAll holds open. It moves what lies
+// deeper to the top of the tree, and meets it again there.
+const maxDepth = 16
+
+// A removal is one pass over a tree.
+type removal struct {
+	top      int  // the descriptor of the tree's own directory
+	progress bool // whether an entry has gone or moved
+}
+
+// RemoveAll makes passes for as long as they achieve something, because a
+// listing can miss entries while its directory changes.
+func (d *osDir) RemoveAll(name string) error {
+	for {
+		var pass removal
+		err := pass.remove(d.fd(), name, 0)
+		if err == nil || !pass.progress {
+			return err
+		}
+	}
+}
+
+// remove removes an entry of parent, with all that is in it.
+func (r *removal) remove(parent int, name string, depth int) error {
+	// Only "not empty" leads inside. A mount point of any kind answers EBUSY.
+	err := unlink(parent, name)
+	if errors.Is(err, fs.ErrExist) {
+		err = r.removeDir(parent, name, depth)
+	}
+	if err != nil && err != unix.ENOENT {
+		return err
+	}
+	r.progress = true
+	return nil
+}
+
+func (r *removal) removeDir(parent int, name string, depth int) error {
+	dir, err := openToEmpty(parent, name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	fd := int(dir.Fd())
+	if depth == 0 {
+		r.top = fd
+	}
+	if depth >= maxDepth {
+		// If it cannot be moved, as on a full disk, it costs a descriptor more.
+		err := unix.Renameat(parent, name, r.top, rand.Text())
+		if err == nil {
+			return nil
+		}
+	}
+	var first error
+	for {
+		names, err := dir.Readdirnames(1024)
+		for _, child := range names {
+			first = cmp.Or(first, r.remove(fd, child, depth+1))
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return cmp.Or(first, bare(err))
+		}
+	}
+	err = again(func() error { return unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) })
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(first, err)
+}
+
+// unlink removes a file, a link or an empty directory.
+func unlink(parent int, name string) error {
+	err := again(func() error { return unix.Unlinkat(parent, name, 0) })
+	if err != unix.EISDIR && err != unix.EPERM { // POSIX has EPERM for a directory
+		return err
+	}
+	dirErr := again(func() error { return unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) })
+	if dirErr == unix.ENOTDIR {
+		return err
+	}
+	return dirErr
+}
+
+// openToEmpty opens a directory, and gives its owner the rights to empty it.
+// If that is refused, the calls that needed them will say so.
+func openToEmpty(parent int, name string) (*os.File, error) {
+	dir, err := openDirAt(parent, name)
+	if err == unix.EACCES {
+		_ = chmodDir(parent, name, 0o700)
+		dir, err = openDirAt(parent, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	info, err := dir.Stat()
+	if err == nil && info.Mode()&0o700 != 0o700 {
+		_ = dir.Chmod(info.Mode() | 0o700)
+	}
+	return dir, nil
+}
+
+// openDirAt opens a directory, and never a link to one.
+func openDirAt(parent int, name string) (*os.File, error) {
+	fd, err := openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}

@@ -1,0 +1,138 @@
+//go:build linux || darwin || dragonfly || freebsd || netbsd || openbsd
+
+package disk
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// firstPerm returns the permissions to create with. The kernel gives a new file
+// its umask, default ACL and group. Any other stays private until Apply, except
+// where chmod may be refused, as on FUSE: there it starts with the rights that
+// everyone will have in the end, so that the usual 0644 and 0755 need no chmod.
+func (d *osDir) firstPerm(spec Spec) fs.FileMode {
+	perm := spec.mode().Perm()
+	if spec.Old == nil && !spec.Exact {
+		return perm
+	}
+	if d.Local() || spec.Old != nil && spec.Old.hasACL() {
+		return perm & 0o700
+	}
+	everyone := perm & (perm >> 3) & (perm >> 6)
+	return perm&0o700 | everyone<<3 | everyone
+}
+
+func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
+	// renameio puts the dot back.
+	pending, err := renameio.NewPendingFile(prefix[1:], renameio.WithRoot(d.root), renameio.WithPermissions(d.firstPerm(spec)))
+	if err != nil {
+		return nil, "", bare(err)
+	}
+	name := filepath.Base(pending.Name())
+	if !isStagedName(name, prefix) {
+		_ = pending.Cleanup()
+		return nil, "", fmt.Errorf("this program's version of renameio named a temporary file %q, not %q and digits", name, prefix)
+	}
+	f := &osFile{f: pending.File, dir: d, name: name}
+	if spec.Old != nil && spec.Old.attrs[labelAttr] != nil {
+		// The SELinux label too decides who may read. Apply reports a failure.
+		_ = setAttr(f.fd(), labelAttr, spec.Old.attrs[labelAttr])
+	}
+	return f, name, nil
+}
+
+// isStagedName checks what renameio does not promise. After a crash, nobody
+// would know a file of any other name for a leftover.
+func isStagedName(name, prefix string) bool {
+	digits, ok := strings.CutPrefix(name, prefix)
+	return ok && digits != "" && strings.Trim(digits, "0123456789") == ""
+}
+
+func (d *osDir) StageDir(name string, spec Spec) (Dir, error) {
+	err := d.Mkdir(name, d.firstPerm(spec)|0o700)
+	if err != nil {
+		return nil, err
+	}
+	staged, err := d.openStaged(name, spec)
+	if err != nil {
+		_ = d.Remove(name)
+		return nil, err
+	}
+	return staged, nil
+}
+
+// openStaged opens a directory that was just made, and readies it for filling.
+func (d *osDir) openStaged(name string, spec Spec) (Dir, error) {
+	made, err := d.Lstat(name)
+	if err != nil {
+		return nil, err
+	}
+	if made.Mode&0o700 != 0o700 { // the umask or a default ACL spares not even the owner
+		_ = chmodDir(d.fd(), name, unixMode(made.Mode|0o700))
+	}
+	dir, err := d.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	staged := dir.(*osDir)
+	staged.newMode = made.Mode&(spec.Perm|0o077|fs.ModeSetgid) | spec.Perm&specialBits
+	err = staged.prepare(spec)
+	if err != nil {
+		staged.Close()
+		return nil, err
+	}
+	return staged, nil
+}
+
+// prepare gives a staged directory what its entries are to inherit: the group,
+// the setgid bit, the default ACL and the label.
+func (d *osDir) prepare(spec Spec) error {
+	e, err := edit(d.self)
+	if err != nil {
+		return err
+	}
+	mode := spec.mode()
+	if spec.Old != nil {
+		mode, _, err = e.inheritGroupAndAttrs(spec)
+	} else if !spec.Exact {
+		mode = d.newMode
+	}
+	if err != nil {
+		return err
+	}
+	return unlessRefused(e.chmod(e.was.Mode.Perm() | mode&specialBits))
+}
+
+func (d *osDir) Apply(spec Spec) error {
+	e, err := edit(d.self)
+	if err != nil {
+		return err
+	}
+	if spec.Old == nil && !spec.Exact {
+		// As for mkdir, a filesystem that has no modes is no error.
+		return unlessRefused(e.chmod(d.newMode))
+	}
+	_, err = e.apply(spec)
+	return err
+}
+
+func (f *osFile) Apply(spec Spec) error {
+	if spec.Old == nil && !spec.Exact && spec.Perm&specialBits == 0 {
+		return nil
+	}
+	e, err := edit(f.f)
+	if err != nil {
+		return err
+	}
+	mode, err := e.apply(spec)
+	if err != nil || spec.Exact || mode&setID == 0 {
+		return err
+	}
+	// The kernel now clears the bits that a write in place would have cleared.
+	return bare(f.f.Truncate(e.was.Size))
+}
