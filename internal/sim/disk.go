@@ -4,29 +4,42 @@
 // The model promises no more than POSIX does. Each change to a directory is
 // pending until that directory is synced, and a power cut keeps any subset of
 // the pending changes, removals included. A file's data is pending until that
-// file is synced. The one assumption is that a rename is a single change: it
-// happens whole or not at all.
+// file is synced. It assumes two things: a rename or an exchange is a single
+// change, which happens whole or not at all, and a directory has one name.
 package sim
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
-	"path/filepath"
+	"os"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 )
 
-// A Disk is a [disk.FS]. All paths start from its top.
+// A Disk is a [disk.FS]. All paths start from its top, whose absolute path is "/".
 type Disk struct {
 	mu      sync.Mutex
+	quirks  Quirks
 	nodes   []*node // by inode number; the top is 0
 	handles int
+	exposed []*os.File
 	version int
+}
+
+// Quirks are the ways in which a Disk can differ from ext4. For a stale cache,
+// see [Disk.Client].
+type Quirks struct {
+	NotLocal    bool // [disk.Dir.Local] is false
+	LocksNames  bool // a lock on one hard link does not cover another, as on many FUSE filesystems
+	IgnoresCase bool // and keeps the spelling that a name was created with
+	NoRenameNew bool // these three make a call fail with [errors.ErrUnsupported]
+	NoLinks     bool
+	NoExchange  bool
 }
 
 type node struct {
@@ -38,39 +51,48 @@ type node struct {
 	entries, stable entries // of a directory: now, and as last synced
 	pending         []change
 
-	lock int // -1 if exclusive, else the number of sharers
+	// Only open handles see these, so no crash keeps them.
+	removed bool             // a directory that takes no more entries
+	locks   map[string]*lock // by the name that [Disk.lockName] gives
 }
 
+// entries give the inode for each name. They are never modified, so copies of a
+// disk can share them.
 type entries map[string]int
 
-// A change removes one name, adds one, or as a rename does both.
+// A change removes a name, adds some, or does both, in one step.
 type change struct {
-	remove, add string
-	inode       int
-}
-
-// with returns e after c. Maps are never modified, so copies can share them.
-func (e entries) with(c change) entries {
-	next := entries{}
-	maps.Copy(next, e)
-	if delete(next, c.remove); c.add != "" {
-		next[c.add] = c.inode
-	}
-	return next
+	remove string
+	add    entries
 }
 
 // New returns an empty Disk.
 func New() *Disk { return &Disk{nodes: []*node{{mode: fs.ModeDir | 0o755}}} }
 
-func (d *Disk) enter() (leave func()) {
-	d.mu.Lock()
-	return d.mu.Unlock
+// Imitate gives d these quirks, and returns it. Crashes keep them.
+func (d *Disk) Imitate(quirks Quirks) *Disk {
+	defer d.enter()()
+	d.quirks = quirks
+	return d
 }
+
+// OpenDir implements [disk.FS].
+func (d *Disk) OpenDir(path string) (disk.Dir, error) { return client{d: d}.OpenDir(path) }
+
+// Lstat implements [disk.FS].
+func (d *Disk) Lstat(path string) (disk.Info, error) { return client{d: d}.Lstat(path) }
+
+// Open implements [disk.FS].
+func (d *Disk) Open(path string) (disk.File, error) { return client{d: d}.Open(path) }
 
 // Handles returns how many files and directories are open.
 func (d *Disk) Handles() int {
 	defer d.enter()()
-	return d.handles
+	d.exposed = slices.DeleteFunc(d.exposed, func(f *os.File) bool {
+		_, err := f.ReadAt(make([]byte, 1), 0)
+		return errors.Is(err, fs.ErrClosed)
+	})
+	return d.handles + len(d.exposed)
 }
 
 // Version grows whenever what a crash could leave changes.
@@ -95,65 +117,64 @@ func (d *Disk) Settle() {
 	}
 }
 
+// enter takes the disk's mutex, which the unexported methods expect to be held.
+func (d *Disk) enter() (leave func()) {
+	d.mu.Lock()
+	return d.mu.Unlock
+}
+
 func (d *Disk) sync(n *node) {
 	n.synced, n.stable, n.pending = n.data, n.entries, nil
 	d.version++
 }
 
 func (d *Disk) change(dir *node, c change) {
-	dir.entries, dir.pending = dir.entries.with(c), append(slices.Clip(dir.pending), c)
+	dir.entries = d.after(dir.entries, c)
+	dir.pending = append(slices.Clip(dir.pending), c)
 	d.version++
 }
 
-// resolve walks a path from the top, and returns the inode at its end.
-func (d *Disk) resolve(path string, follow bool) (int, error) {
-	trail, rest, links := []int{0}, strings.Split(filepath.ToSlash(path), "/"), 0
-	for len(rest) > 0 {
-		here, name := d.nodes[trail[len(trail)-1]], rest[0]
-		inode, found := here.entries[name]
-		switch rest = rest[1:]; {
-		case !here.mode.IsDir():
-			return 0, syscall.ENOTDIR
-		case name == "" || name == ".":
-		case name == "..":
-			trail = trail[:max(len(trail)-1, 1)]
-		case !found:
-			return 0, syscall.ENOENT
-		case d.nodes[inode].mode&fs.ModeSymlink == 0 || len(rest) == 0 && !follow:
-			trail = append(trail, inode)
-		case links == 40:
-			return 0, disk.ErrLoop
-		default:
-			links++
-			rest = append(strings.Split(d.nodes[inode].data, "/"), rest...)
+// after returns what c makes of e. In a power cut, e may lack earlier changes
+// that c built on. A directory then moves from whichever name it still has.
+func (d *Disk) after(e entries, c change) entries {
+	next := entries{}
+	maps.Copy(next, e)
+	delete(next, d.spelling(next, c.remove))
+	for name, inode := range c.add {
+		delete(next, d.spelling(next, name))
+		if d.nodes[inode].mode.IsDir() {
+			maps.DeleteFunc(next, func(_ string, other int) bool { return other == inode })
 		}
 	}
-	return trail[len(trail)-1], nil
+	maps.Copy(next, c.add)
+	return next
 }
 
-// OpenDir implements [disk.FS].
-func (d *Disk) OpenDir(path string) (disk.Dir, error) {
-	defer d.enter()()
-	inode, err := d.resolve(path+".", true)
-	if err != nil {
-		return nil, err
+// spelling returns the key of e that name stands for, or else name.
+func (d *Disk) spelling(e entries, name string) string {
+	if d.quirks.IgnoresCase {
+		for key := range e {
+			if strings.EqualFold(key, name) {
+				return key
+			}
+		}
 	}
-	return &dir{d.open(inode)}, nil
+	return name
 }
 
-// Lstat implements [disk.FS].
-func (d *Disk) Lstat(path string) (disk.Info, error) {
-	defer d.enter()()
-	inode, err := d.resolve(path, false)
-	return d.info(inode), err
-}
-
-// Open implements [disk.FS].
-func (d *Disk) Open(path string) (disk.File, error) {
-	defer d.enter()()
-	inode, err := d.resolve(path, true)
-	if err != nil {
-		return nil, err
+// lockName returns the key of a node's locks for one of its names.
+func (d *Disk) lockName(name string) string {
+	switch {
+	case !d.quirks.LocksNames:
+		return ""
+	case d.quirks.IgnoresCase:
+		return strings.ToLower(name)
+	default:
+		return name
 	}
-	return &file{handle: d.open(inode)}, nil
+}
+
+func (d *Disk) info(inode int) disk.Info {
+	n := d.nodes[inode]
+	return disk.Info{Mode: n.mode, Size: int64(len(n.data)), ModTime: n.modTime, ID: disk.ID{Inode: uint64(inode)}, UID: os.Geteuid()}
 }

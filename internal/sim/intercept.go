@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"iter"
+	"os"
 	"slices"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
@@ -17,6 +18,9 @@ type Call struct {
 
 // A Hook stands in for a call. It may make the call, with do, or not. A Close
 // is made in any case, and a write that the hook fails with [ErrNoSpace] is short.
+//
+// On a simulated disk a RemoveAll is one call for each entry of the tree, deepest
+// first, so that it can fail or crash midway. Their names have slashes.
 type Hook func(c Call, do func() error) error
 
 // Pass is the hook that changes nothing.
@@ -38,15 +42,15 @@ func Intercept(fsys disk.FS, hook Hook) disk.FS { return hookedFS{fsys, hook} }
 type (
 	hookedFS struct {
 		disk.FS
-		Hook
+		hook Hook
 	}
 	hookedDir struct {
 		disk.Dir
-		Hook
+		hook Hook
 	}
 	hookedFile struct {
 		disk.File
-		Hook
+		hook Hook
 		name string
 	}
 )
@@ -80,21 +84,21 @@ func (h Hook) close(c Call, release func() error) error {
 }
 
 func (s hookedFS) OpenDir(path string) (disk.Dir, error) {
-	return s.dir(get(s.Hook, FSOpenDir, path, s.FS.OpenDir))
+	return s.hook.dir(get(s.hook, FSOpenDir, path, s.FS.OpenDir))
 }
 
 func (s hookedFS) Lstat(path string) (disk.Info, error) {
-	return get(s.Hook, FSLstat, path, s.FS.Lstat)
+	return get(s.hook, FSLstat, path, s.FS.Lstat)
 }
 
-func (s hookedFS) Open(path string) (disk.File, error) { return s.file(FSOpen, path, s.FS.Open) }
+func (s hookedFS) Open(path string) (disk.File, error) { return s.hook.file(FSOpen, path, s.FS.Open) }
 
 func (d hookedDir) OpenDir(name string) (disk.Dir, error) {
-	return d.dir(get(d.Hook, DirOpenDir, name, d.Dir.OpenDir))
+	return d.hook.dir(get(d.hook, DirOpenDir, name, d.Dir.OpenDir))
 }
 
 func (d hookedDir) List() iter.Seq2[disk.Entry, error] {
-	list, err := get(d.Hook, DirList, ".", func(string) (iter.Seq2[disk.Entry, error], error) { return d.Dir.List(), nil })
+	list, err := get(d.hook, DirList, ".", func(string) (iter.Seq2[disk.Entry, error], error) { return d.Dir.List(), nil })
 	if err != nil {
 		return func(yield func(disk.Entry, error) bool) { yield(disk.Entry{}, err) }
 	}
@@ -102,56 +106,96 @@ func (d hookedDir) List() iter.Seq2[disk.Entry, error] {
 }
 
 func (d hookedDir) Lstat(name string) (disk.Info, error) {
-	return get(d.Hook, DirLstat, name, d.Dir.Lstat)
+	return get(d.hook, DirLstat, name, d.Dir.Lstat)
 }
 
 func (d hookedDir) Readlink(name string) (string, error) {
-	return get(d.Hook, DirReadlink, name, d.Dir.Readlink)
+	return get(d.hook, DirReadlink, name, d.Dir.Readlink)
 }
 
 func (d hookedDir) Meta(name string) (*disk.Meta, error) {
-	return get(d.Hook, DirMeta, name, d.Dir.Meta)
+	return get(d.hook, DirMeta, name, d.Dir.Meta)
 }
 
 func (d hookedDir) Open(name string, how disk.Access) (disk.File, error) {
-	return d.file(DirOpen, name, func(string) (disk.File, error) { return d.Dir.Open(name, how) })
+	return d.hook.file(DirOpen, name, func(string) (disk.File, error) { return d.Dir.Open(name, how) })
 }
 
 func (d hookedDir) Stage(prefix string, spec disk.Spec) (f disk.File, name string, err error) {
-	err = d.Hook(Call{DirStage, prefix}, func() error {
+	err = d.hook(Call{DirStage, prefix}, func() error {
 		f, name, err = d.Dir.Stage(prefix, spec)
 		return err
 	})
-	return hookedFile{f, d.Hook, name}, name, err
+	if err != nil {
+		return nil, "", err
+	}
+	return hookedFile{f, d.hook, name}, name, nil
+}
+
+func (d hookedDir) StageDir(name string, spec disk.Spec) (disk.Dir, error) {
+	return d.hook.dir(get(d.hook, DirStageDir, name, func(string) (disk.Dir, error) { return d.Dir.StageDir(name, spec) }))
+}
+
+func (d hookedDir) Path() (string, error) {
+	return get(d.hook, DirPath, ".", func(string) (string, error) { return d.Dir.Path() })
+}
+
+func (d hookedDir) Refresh(name string) {
+	_ = d.hook(Call{DirRefresh, name}, func() error {
+		d.Dir.Refresh(name)
+		return nil
+	})
+}
+
+func (d hookedDir) Apply(spec disk.Spec) error {
+	return d.hook(Call{DirApply, "."}, func() error { return d.Dir.Apply(spec) })
+}
+
+func (d hookedDir) RemoveAll(name string) error {
+	for _, path := range append(d.contents(name), name) {
+		if err := d.on(DirRemoveAll, path, d.Dir.RemoveAll); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// contents is that of the simulated directory below any hooks, or else nothing.
+func (d hookedDir) contents(name string) []string {
+	if below, ok := d.Dir.(interface{ contents(string) []string }); ok {
+		return below.contents(name)
+	}
+	return nil
 }
 
 func (d hookedDir) on(op Op, name string, call func(string) error) error {
-	return d.Hook(Call{op, name}, func() error { return call(name) })
+	return d.hook(Call{op, name}, func() error { return call(name) })
 }
 
 func (d hookedDir) move(op Op, from, to string, call func(from, to string) error) error {
-	return d.Hook(Call{op, to}, func() error { return call(from, to) })
+	return d.hook(Call{op, to}, func() error { return call(from, to) })
 }
 
 func (d hookedDir) Mkdir(name string, perm fs.FileMode) error {
-	return d.Hook(Call{DirMkdir, name}, func() error { return d.Dir.Mkdir(name, perm) })
+	return d.hook(Call{DirMkdir, name}, func() error { return d.Dir.Mkdir(name, perm) })
 }
 
-func (d hookedDir) Writable(name string) error  { return d.on(DirWritable, name, d.Dir.Writable) }
-func (d hookedDir) Remove(name string) error    { return d.on(DirRemove, name, d.Dir.Remove) }
-func (d hookedDir) RemoveAll(name string) error { return d.on(DirRemoveAll, name, d.Dir.RemoveAll) }
-func (d hookedDir) Touch(name string) error     { return d.on(DirTouch, name, d.Dir.Touch) }
-func (d hookedDir) Symlink(a, b string) error   { return d.move(DirSymlink, a, b, d.Dir.Symlink) }
-func (d hookedDir) Link(a, b string) error      { return d.move(DirLink, a, b, d.Dir.Link) }
-func (d hookedDir) Rename(a, b string) error    { return d.move(DirRename, a, b, d.Dir.Rename) }
+func (d hookedDir) Writable(name string) error { return d.on(DirWritable, name, d.Dir.Writable) }
+func (d hookedDir) Remove(name string) error   { return d.on(DirRemove, name, d.Dir.Remove) }
+func (d hookedDir) Touch(name string) error    { return d.on(DirTouch, name, d.Dir.Touch) }
+func (d hookedDir) Symlink(a, b string) error  { return d.move(DirSymlink, a, b, d.Dir.Symlink) }
+func (d hookedDir) Link(a, b string) error     { return d.move(DirLink, a, b, d.Dir.Link) }
+func (d hookedDir) Rename(a, b string) error   { return d.move(DirRename, a, b, d.Dir.Rename) }
+func (d hookedDir) Exchange(a, b string) error { return d.move(DirExchange, a, b, d.Dir.Exchange) }
+
 func (d hookedDir) RenameNew(a, b string) error {
 	return d.move(DirRenameNew, a, b, d.Dir.RenameNew)
 }
-func (d hookedDir) Sync() error  { return d.Hook(Call{DirSync, "."}, d.Dir.Sync) }
-func (d hookedDir) Close() error { return d.close(Call{DirClose, "."}, d.Dir.Close) }
+func (d hookedDir) Sync() error  { return d.hook(Call{DirSync, "."}, d.Dir.Sync) }
+func (d hookedDir) Close() error { return d.hook.close(Call{DirClose, "."}, d.Dir.Close) }
 
 func (f hookedFile) count(op Op, call func() (int, error)) (int, error) {
-	return get(f.Hook, op, f.name, func(string) (int, error) { return call() })
+	return get(f.hook, op, f.name, func(string) (int, error) { return call() })
 }
 
 func (f hookedFile) Read(p []byte) (int, error) {
@@ -175,18 +219,22 @@ func (f hookedFile) Write(p []byte) (int, error) {
 }
 
 func (f hookedFile) Stat() (disk.Info, error) {
-	return get(f.Hook, FileStat, f.name, func(string) (disk.Info, error) { return f.File.Stat() })
+	return get(f.hook, FileStat, f.name, func(string) (disk.Info, error) { return f.File.Stat() })
 }
 
 func (f hookedFile) TryLock(shared bool) error {
-	return f.Hook(Call{FileTryLock, f.name}, func() error { return f.File.TryLock(shared) })
+	return f.hook(Call{FileTryLock, f.name}, func() error { return f.File.TryLock(shared) })
 }
 
 func (f hookedFile) Apply(spec disk.Spec) error {
-	return f.Hook(Call{FileApply, f.name}, func() error { return f.File.Apply(spec) })
+	return f.hook(Call{FileApply, f.name}, func() error { return f.File.Apply(spec) })
 }
 
-func (f hookedFile) Share() error { return f.Hook(Call{FileShare, f.name}, f.File.Share) }
-func (f hookedFile) Sync() error  { return f.Hook(Call{FileSync, f.name}, f.File.Sync) }
-func (f hookedFile) Seal() error  { return f.Hook(Call{FileSeal, f.name}, f.File.Seal) }
-func (f hookedFile) Close() error { return f.close(Call{FileClose, f.name}, f.File.Close) }
+func (f hookedFile) Expose() (*os.File, error) {
+	return get(f.hook, FileExpose, f.name, func(string) (*os.File, error) { return f.File.Expose() })
+}
+
+func (f hookedFile) Share() error { return f.hook(Call{FileShare, f.name}, f.File.Share) }
+func (f hookedFile) Sync() error  { return f.hook(Call{FileSync, f.name}, f.File.Sync) }
+func (f hookedFile) Seal() error  { return f.hook(Call{FileSeal, f.name}, f.File.Seal) }
+func (f hookedFile) Close() error { return f.hook.close(Call{FileClose, f.name}, f.File.Close) }

@@ -81,7 +81,8 @@ func (w world) id(name string) disk.ID {
 }
 
 func class(err error) string {
-	for name, kind := range map[string]error{"missing": fs.ErrNotExist, "exists": fs.ErrExist, "held": disk.ErrHeld} {
+	kinds := map[string]error{"missing": fs.ErrNotExist, "exists": fs.ErrExist, "held": disk.ErrHeld, "unsupported": errors.ErrUnsupported}
+	for name, kind := range kinds {
 		if errors.Is(err, kind) {
 			return name
 		}
@@ -98,7 +99,7 @@ func say(words ...string) string { return fmt.Sprint(words) }
 
 var conformance = []struct {
 	name, want string
-	unix       bool
+	unix       bool // it does not hold on Windows
 	run        func(w world) string
 }{
 	{"list", "[a- b- dd]", false, world.list},
@@ -174,7 +175,41 @@ var conformance = []struct {
 	{"paths follow links, and entries do not", "[ok d X A error error error]", true, func(w world) string {
 		err := w.Symlink("d", "l")
 		text, _ := w.Readlink("l")
-		return say(class(err), text, w.get("l/x"), w.get("l/../a"), second(w.Open("l", disk.Read)), second(w.Readlink("a")), second(w.fsys.OpenDir("a/")))
+		return say(class(err), text, w.get("l/x"), w.get("l/../a"), second(w.Open("l", disk.Read)),
+			second(w.Readlink("a")), second(w.fsys.OpenDir("a/")))
+	}},
+	{"Exchange swaps a file and a tree", "[ok A X missing]", false, func(w world) string {
+		err := w.Exchange("a", "d")
+		if errors.Is(err, errors.ErrUnsupported) {
+			w.Skip("this system has no such call")
+		}
+		return say(class(err), w.get("d"), w.get("a/x"), class(w.Exchange("a", "z")))
+	}},
+	{"OpenDir takes several elements", "[ok [e- xd] missing]", false, func(w world) string {
+		require.NoError(w, sim.Put(w.fsys, "d", sim.Tree{"s": sim.Directory, "s/e": "", "s/x": sim.Directory}))
+		sub, err := w.OpenDir("d/s")
+		require.NoError(w, err)
+		defer sub.Close()
+		return say(class(sub.Writable(".")), world{w.T, w.fsys, sub}.list(), second(w.OpenDir("d/z")))
+	}},
+	{"OpenDir follows links, but not out", "[[x-] error error]", true, func(w world) string {
+		require.NoError(w, sim.Put(w.fsys, ".", sim.Tree{"in": "-> d", "d/up": "-> ..", "d/top": "-> /"}))
+		sub, err := w.OpenDir("in")
+		require.NoError(w, err)
+		defer sub.Close()
+		up, top := second(sub.OpenDir("up")), second(sub.OpenDir("top"))
+		require.NoError(w, errors.Join(sub.Remove("up"), sub.Remove("top")))
+		return say(world{w.T, w.fsys, sub}.list(), up, top)
+	}},
+	{"a directory replaces only an empty directory", "[error exists ok X]", true, func(w world) string {
+		require.NoError(w, sim.Put(w.fsys, ".", sim.Tree{"empty": sim.Directory, "full": sim.Directory, "full/y": ""}))
+		return say(class(w.Rename("d", "a")), class(w.Rename("d", "full")), class(w.Rename("d", "empty")), w.get("empty/x"))
+	}},
+	{"a removed directory takes no entry", "[ok missing]", true, func(w world) string {
+		sub, err := w.OpenDir("d")
+		require.NoError(w, err)
+		defer sub.Close()
+		return say(class(w.RemoveAll("d")), class(sub.Mkdir("e", 0o755)))
 	}},
 }
 
@@ -192,29 +227,4 @@ func TestModelConformsToTheRealSystem(t *testing.T) {
 			assert.Equal(t, c.want, c.run(newWorld(t, disk.OS(root))))
 		})
 	}
-}
-
-func TestPowerCutKeepsAnySubsetOfWhatIsPending(t *testing.T) {
-	d := sim.From(sim.Tree{"old": "1"})
-	top, err := d.OpenDir("")
-	require.NoError(t, err)
-	w := world{t, d, top}
-	cuts := func() (trees []sim.Tree) {
-		for _, after := range d.PowerCuts() {
-			trees = append(trees, after.Tree())
-		}
-		return trees
-	}
-	w.put("new", "22")
-	require.NoError(t, w.Remove("old"))
-	want := []sim.Tree{{}, {"old": "1"}}
-	for _, data := range []string{"", "2", "22", "\x00\x00"} {
-		want = append(want, sim.Tree{"new": data}, sim.Tree{"new": data, "old": "1"})
-	}
-	assert.ElementsMatch(t, want, cuts())
-
-	require.NoError(t, w.open("new", disk.ReadSync).Sync())
-	assert.ElementsMatch(t, []sim.Tree{{}, {"old": "1"}, {"new": "22"}, {"new": "22", "old": "1"}}, cuts(), "a file's sync does not cover its name")
-	require.NoError(t, w.Sync())
-	assert.Equal(t, []sim.Tree{{"new": "22"}}, cuts())
 }

@@ -19,6 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/sim"
 )
 
 // A Call is a function of the API, with all arguments but the name and the
@@ -178,6 +181,22 @@ func Appending(s string) func([]byte) ([]byte, error) {
 
 // Increment is the update that adds one to a number.
 func Increment(old []byte) ([]byte, error) { return []byte(strconv.Itoa(Atoi(string(old)) + 1)), nil }
+
+// Filling returns a function that creates files in a directory and syncs
+// nothing. It works on the disk that [On] has put among opts, through any hooks,
+// or else on the real one.
+func Filling(files sim.Tree, opts ...atomicfile.Option) func(dir string) error {
+	var config entry.Config
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&config)
+		}
+	}
+	if config.FS == nil || config.Rooted { // a root takes no absolute path
+		config.FS = disk.OS(nil)
+	}
+	return func(dir string) error { return sim.Put(config.FS, dir, files) }
+}
 
 // ManyFiles yields so many files for WriteFiles, spread over numbered
 // directories whose paths start with prefix.

@@ -1,0 +1,158 @@
+package sim_test
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/sim"
+)
+
+// These tests are of what the model has and no real disk can show.
+
+func top(t *testing.T, fsys disk.FS) world {
+	t.Helper()
+	dir, err := fsys.OpenDir("")
+	require.NoError(t, err)
+	return world{t, fsys, dir}
+}
+
+func cuts(d *sim.Disk) (trees []sim.Tree) {
+	for _, after := range d.PowerCuts() {
+		trees = append(trees, after.Tree())
+	}
+	return trees
+}
+
+func TestPowerCutKeepsAnySubsetOfWhatIsPending(t *testing.T) {
+	d := sim.From(sim.Tree{"old": "1"})
+	w := top(t, d)
+	w.put("new", "22")
+	require.NoError(t, w.Remove("old"))
+	want := []sim.Tree{{}, {"old": "1"}}
+	for _, data := range []string{"", "2", "22", "\x00\x00"} {
+		want = append(want, sim.Tree{"new": data}, sim.Tree{"new": data, "old": "1"})
+	}
+	assert.ElementsMatch(t, want, cuts(d))
+
+	require.NoError(t, w.open("new", disk.ReadSync).Sync())
+	want = []sim.Tree{{}, {"old": "1"}, {"new": "22"}, {"new": "22", "old": "1"}}
+	assert.ElementsMatch(t, want, cuts(d), "a file's sync does not cover its name")
+	require.NoError(t, w.Sync())
+	assert.Equal(t, []sim.Tree{{"new": "22"}}, cuts(d))
+}
+
+func TestExchangeHappensWholeOrNotAtAll(t *testing.T) {
+	before := sim.Tree{"a": sim.Directory, "a/f": "A", "b": sim.Directory, "b/f": "B"}
+	d := sim.From(before)
+	require.NoError(t, top(t, d).Exchange("a", "b"))
+	assert.ElementsMatch(t, []sim.Tree{before, {"a": sim.Directory, "a/f": "B", "b": sim.Directory, "b/f": "A"}}, cuts(d))
+}
+
+func TestNoPowerCutGivesADirectoryTwoNames(t *testing.T) {
+	d := sim.From(sim.Tree{"a": sim.Directory})
+	w := top(t, d)
+	require.NoError(t, errors.Join(w.Rename("a", "b"), w.Rename("b", "c")))
+	assert.ElementsMatch(t, []sim.Tree{{"a": sim.Directory}, {"b": sim.Directory}, {"c": sim.Directory}}, cuts(d))
+}
+
+func TestSyncOfAParentDoesNotCoverWhatWasPutInAStagedDirectory(t *testing.T) {
+	d := sim.New()
+	w := top(t, d)
+	staged, err := w.StageDir("s", disk.Spec{Perm: 0o755})
+	require.NoError(t, err)
+	path, err := staged.Path()
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(sim.Put(d, path, sim.Tree{"f": "1"}), w.Rename("s", "t"), w.Sync()))
+	assert.Contains(t, cuts(d), sim.Tree{"t": sim.Directory})
+	require.NoError(t, staged.Sync())
+	assert.Contains(t, cuts(d), sim.Tree{"t": sim.Directory, "t/f": ""})
+	require.NoError(t, world{t, d, staged}.open("f", disk.Flush).Sync())
+	assert.Equal(t, []sim.Tree{{"t": sim.Directory, "t/f": "1"}}, cuts(d))
+}
+
+func TestRemoveAllCanFailMidway(t *testing.T) {
+	d := sim.From(sim.Tree{"t": sim.Directory, "t/a": "", "t/d": sim.Directory, "t/d/b": "", "t/l": "-> d"})
+	var seen []string
+	record := func(c sim.Call, do func() error) error {
+		if c.Op == sim.DirRemoveAll {
+			seen = append(seen, c.Name)
+		}
+		return do()
+	}
+	refuse := func(c sim.Call, do func() error) error {
+		if c.Name == "t/a" {
+			return fs.ErrPermission
+		}
+		return do()
+	}
+	require.ErrorIs(t, top(t, sim.Intercept(sim.Intercept(d, record), refuse)).RemoveAll("t"), fs.ErrPermission)
+	assert.Equal(t, []string{"t/l", "t/d/b", "t/d"}, seen)
+	assert.Equal(t, sim.Tree{"t": sim.Directory, "t/a": ""}, d.Tree())
+}
+
+func TestExposedFileCountsAsAHandle(t *testing.T) {
+	d := sim.From(sim.Tree{"f": "1"})
+	f := top(t, d).open("f", disk.Write)
+	before := d.Handles()
+	exposed, err := f.Expose()
+	require.NoError(t, err)
+	assert.Equal(t, before+1, d.Handles())
+	assert.Equal(t, "error", second(io.WriteString(f, "2")))
+	require.NoError(t, exposed.Close())
+	assert.Equal(t, before, d.Handles())
+}
+
+func TestClientIsStaleUntilRefresh(t *testing.T) {
+	d := sim.From(sim.Tree{"f": "old"})
+	here, there := top(t, d.Client()), top(t, d.Client())
+	assert.Equal(t, []bool{false, true}, []bool{here.Local(), top(t, d).Local()})
+	require.Equal(t, "[old missing]", say(here.get("f"), here.get("g")))
+	there.put("g", "G")
+	there.put("temp", "new")
+	require.NoError(t, there.Rename("temp", "f"))
+	assert.Equal(t, "[new G]", say(there.get("f"), there.get("g")))
+	assert.Equal(t, "[old missing]", say(here.get("f"), here.get("g")))
+	here.Refresh("f")
+	assert.Equal(t, "[new missing]", say(here.get("f"), here.get("g")))
+	assert.Equal(t, "[exists G]", say(second(here.Open("g", disk.Create)), here.get("g")), "a change goes to the server")
+}
+
+func TestQuirks(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		quirks        sim.Quirks
+		without, with string
+		run           func(w world) string
+	}{
+		{"not local", sim.Quirks{NotLocal: true}, "local", "", func(w world) string {
+			if w.Local() {
+				return "local"
+			}
+			return ""
+		}},
+		{"locks on names", sim.Quirks{LocksNames: true}, "[held held]", "[ok held]", func(w world) string {
+			require.NoError(w, errors.Join(w.open("a", disk.Read).TryLock(false), w.Link("a", "linked"), w.Rename("a", "renamed")))
+			return say(class(w.open("linked", disk.Read).TryLock(false)), class(w.open("renamed", disk.Read).TryLock(false)))
+		}},
+		{"case", sim.Quirks{IgnoresCase: true}, "[missing ok ok [A- Bd a- dd]]", "[X exists ok [a- dd]]", func(w world) string {
+			return say(w.get("D/X"), class(w.Mkdir("B", 0o755)), class(w.Rename("b", "A")), w.list())
+		}},
+		{
+			"missing calls", sim.Quirks{NoRenameNew: true, NoLinks: true, NoExchange: true},
+			"[ok ok ok]", "[unsupported unsupported unsupported]", func(w world) string {
+				return say(class(w.Exchange("a", "b")), class(w.Link("a", "c")), class(w.RenameNew("a", "e")))
+			},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			assert.Equal(t, c.without, c.run(newWorld(t, sim.New())))
+			assert.Equal(t, c.with, c.run(newWorld(t, sim.New().Imitate(c.quirks).PowerCuts()[0])))
+		})
+	}
+}
