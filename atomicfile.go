@@ -30,9 +30,55 @@
 package atomicfile
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"io"
 	"io/fs"
+	"os"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
 )
+
+var (
+	// ErrNotDurable means that the change is in place, but its directory could
+	// not be synced, so a power cut may undo it.
+	ErrNotDurable = errs.ErrNotDurable
+
+	// ErrNotReplaceable means that the target cannot be replaced atomically:
+	// it is a directory, a device or a mount point, say. Nothing has changed.
+	ErrNotReplaceable = errs.ErrNotReplaceable
+
+	// ErrLocked means that someone else holds the lock, or that the context
+	// ended before it could be taken.
+	ErrLocked = disk.ErrHeld
+
+	// ErrCorrupt means that a file is not exactly one JSON value.
+	ErrCorrupt = errors.New("invalid JSON")
+)
+
+// ReadFile is [os.ReadFile] for a file that others replace. See [Open].
+func ReadFile(name string, opts ...Option) ([]byte, error) {
+	c := newCall(context.Background(), "read", name, opts)
+	data, err := entry.ReadFile(c, nil)
+	return data, c.Fail(err)
+}
+
+// Open is [os.Open] for a regular file that others replace. On Windows it
+// retries while the file is busy, and lets the file be replaced while it is
+// open, if the filesystem can. It never writes, locks or waits for a missing
+// file, and it refuses a FIFO or a device with [fs.ErrInvalid].
+func Open(name string, opts ...Option) (*os.File, error) {
+	c := newCall(context.Background(), "open", name, opts)
+	f, err := entry.OpenFile(c)
+	if err != nil {
+		return nil, c.Fail(err)
+	}
+	return disk.OSFile(f), nil
+}
 
 // WriteFile replaces the named file with data, creating it if need be. It ends
 // in one of the three outcomes in the package's documentation.
@@ -44,14 +90,171 @@ import (
 //
 // WriteFile takes no lock on the file and never waits for one.
 func WriteFile(name string, data []byte, perm fs.FileMode, opts ...Option) error {
-	return newCall(context.Background(), "write", name, opts).writeFile(data, perm)
+	c := newCall(context.Background(), "write", name, opts)
+	return c.Fail(write(c, data, perm))
 }
 
-func (c *call) writeFile(data []byte, perm fs.FileMode) error {
-	t, err := c.locateFile()
+// write resolves the caller's name, once, and replaces what it leads to.
+func write(c *entry.Call, data []byte, perm fs.FileMode) error {
+	target, err := entry.LocateFile(c, entry.OpenParent)
 	if err != nil {
-		return c.fail(err)
+		return err
 	}
-	defer t.Close()
-	return c.fail(t.replace(data, perm))
+	defer target.Dir.Close()
+	return replace(target, data, perm, c.Opts.IfChanged)
+}
+
+// replace is a whole write: stage, sync, rename, sync.
+func replace(target *entry.Target, data []byte, perm fs.FileMode, ifChanged bool) error {
+	r := newReplacement(target, perm)
+	defer r.discard()
+	if err := r.stage(data, ifChanged); err != nil {
+		return err
+	}
+	return r.commit()
+}
+
+// A replacement is a write on its way to being committed. Every writer, from
+// WriteFile to a Queue, goes through its methods, in the order in which they stand.
+type replacement struct {
+	call   *entry.Call
+	target *entry.Target
+	spec   disk.Spec // the metadata that the new file is to have
+	temp   entry.Temp
+	same   disk.File // the target, if it already has the new content
+}
+
+func newReplacement(target *entry.Target, perm fs.FileMode) *replacement {
+	c := target.Dir.Call
+	return &replacement{call: c, target: target, spec: disk.Spec{Perm: perm, Exact: c.Opts.ExactPerm}, temp: entry.Temp{Dir: target.Dir}}
+}
+
+// stage puts data in a temp beside the target. Nobody sees it yet.
+func (r *replacement) stage(data []byte, ifChanged bool) error {
+	if ifChanged && r.findSame(bytes.NewReader(data), int64(len(data))) {
+		return nil
+	}
+	if err := r.createTemp(); err != nil {
+		return err
+	}
+	if _, err := r.temp.File.Write(data); err != nil {
+		return err
+	}
+	return r.finishTemp()
+}
+
+// createTemp starts the write with an empty temp.
+func (r *replacement) createTemp() error {
+	if err := r.inherit(); err != nil {
+		return err
+	}
+	err := r.temp.Create(r.target.Base, r.spec, entry.Exclusive)
+	if r.temp.File == nil { // a write needs no lock, if the filesystem has none
+		return r.target.ExplainCreate(err)
+	}
+	r.call.Log("temp created", r.temp.Name)
+	return nil
+}
+
+// inherit checks that the target may be replaced, and notes its metadata.
+func (r *replacement) inherit() error {
+	t := r.target
+	if err := t.Permitted(); err != nil || !t.Exists || t.IsLink() {
+		return err
+	}
+	old, err := entry.Retried(r.call, t.Base, t.Dir.Raw.Meta)
+	if err == nil && old.Mode.IsRegular() {
+		r.spec.Old = old
+	}
+	return errs.Ignore(err, fs.ErrNotExist, disk.ErrLoop) // it has just gone, or become a link
+}
+
+// finishTemp gives the written temp its metadata.
+func (r *replacement) finishTemp() error {
+	if err := r.temp.File.Apply(r.spec); err != nil {
+		return err
+	}
+	r.call.Log("temp written", r.temp.Name)
+	return nil
+}
+
+// commit makes the staged file the target, durably.
+func (r *replacement) commit() error {
+	logged := cmp.Or(r.temp.Name, r.target.Base)
+	if err := r.syncAndRename(); err != nil {
+		return err
+	}
+	// Without this sync, a power cut could bring the old file back.
+	return r.target.Dir.Publish(logged)
+}
+
+// syncAndRename is the part of a commit that files in one directory cannot share.
+func (r *replacement) syncAndRename() error {
+	defer r.discard()
+	if r.same != nil { // whoever wrote it may not have synced it
+		return r.call.SyncFile(r.same, r.target.Base)
+	}
+	// Without this sync, a power cut could keep the rename and lose the data.
+	if err := r.call.SyncFile(r.temp.File, r.temp.Name); err != nil {
+		return err
+	}
+	if err := r.temp.File.Seal(); err != nil {
+		return err
+	}
+	// The temp stays locked until it is renamed, so Recover leaves it alone.
+	if err := r.temp.Install(r.target.Base); err != nil {
+		return r.target.ExplainRename(err)
+	}
+	r.call.Log("renamed", r.temp.Name)
+	return nil
+}
+
+// discard lets go of the files, and removes the temp if it was not renamed.
+func (r *replacement) discard() error {
+	if r.same != nil {
+		r.same.Close()
+		r.same = nil
+	}
+	return r.temp.Discard()
+}
+
+// findSame reports whether the target is already what the write would make it,
+// and if so keeps it open in r.same. In any doubt it reports false.
+func (r *replacement) findSame(content io.ReaderAt, size int64) bool {
+	t := r.target
+	if !t.Exists || t.IsLink() || t.Info.Size != size || t.Replaceable() != nil {
+		return false
+	}
+	if r.spec.Exact {
+		if old, err := t.Dir.Raw.Meta(t.Base); err != nil || !old.Exactly(r.spec.Perm) {
+			return false
+		}
+	}
+	f, err := t.Dir.Open(t.Base, disk.ReadSync)
+	if err != nil {
+		return false
+	}
+	if !equal(f, content, size) {
+		f.Close()
+		return false
+	}
+	r.same = f
+	r.call.Log("unchanged", t.Base)
+	return true
+}
+
+// equal reports whether a and b, which should end at size, are the same.
+func equal(a, b io.ReaderAt, size int64) bool {
+	n := min(size+1, 64<<10)
+	bufA, bufB := make([]byte, n), make([]byte, n)
+	for off := int64(0); ; off += n {
+		gotA, errA := a.ReadAt(bufA, off)
+		gotB, errB := b.ReadAt(bufB, off)
+		if !bytes.Equal(bufA[:gotA], bufB[:gotB]) {
+			return false
+		}
+		if errA != nil || errB != nil {
+			return errors.Is(errA, io.EOF) && errors.Is(errB, io.EOF)
+		}
+	}
 }

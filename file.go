@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
 )
 
 // A File is the next content of a file, which nobody sees until it is
@@ -16,14 +18,13 @@ import (
 // Commit. Its methods may be called concurrently, but Commit fails if a write
 // has not returned.
 type File struct {
-	*call
-	file disk.File
+	call *entry.Call
 	out  eagerWriter
 
-	mu     sync.Mutex
-	p      *pending // nil once committed or closed
-	err    error
-	active int // calls that have not returned
+	mu      sync.Mutex
+	pending *replacement // nil once committed or closed
+	err     error
+	active  int // calls that have not returned
 }
 
 // Create starts to replace the named file, as [WriteFile] would, for content
@@ -31,20 +32,21 @@ type File struct {
 // and call [File.Commit] when all is written.
 func Create(name string, perm fs.FileMode, opts ...Option) (*File, error) {
 	c := newCall(context.Background(), "write", name, opts)
-	t, err := c.locateFile()
+	target, err := entry.LocateFile(c, entry.OpenParent)
 	if err != nil {
-		return nil, c.fail(err)
+		return nil, c.Fail(err)
 	}
-	p, err := t.begin(perm)
-	if err != nil {
-		t.Close()
-		return nil, c.fail(err)
+	r := newReplacement(target, perm)
+	f := &File{call: c, pending: r}
+	if err := entry.OrUndo(r.createTemp, f.Close); err != nil {
+		return nil, c.Fail(err)
 	}
-	return &File{call: c, file: p.file, out: eagerWriter{file: p.file, lazy: c.NoSync}, p: p}, nil
+	f.out.file, f.out.lazy = r.temp.File, c.Opts.NoSync
+	return f, nil
 }
 
 // Name returns the name that was given to [Create].
-func (f *File) Name() string { return f.name }
+func (f *File) Name() string { return f.call.Name }
 
 // Write implements [io.Writer].
 func (f *File) Write(b []byte) (int, error) {
@@ -56,12 +58,12 @@ func (f *File) WriteString(s string) (int, error) { return f.Write([]byte(s)) }
 
 // WriteAt implements [io.WriterAt].
 func (f *File) WriteAt(b []byte, off int64) (int, error) {
-	return attempt(f, func() (int, error) { return f.file.WriteAt(b, off) })
+	return attempt(f, func() (int, error) { return f.out.file.WriteAt(b, off) })
 }
 
 // Seek implements [io.Seeker].
 func (f *File) Seek(offset int64, whence int) (int64, error) {
-	return attempt(f, func() (int64, error) { return f.file.Seek(offset, whence) })
+	return attempt(f, func() (int64, error) { return f.out.file.Seek(offset, whence) })
 }
 
 // ReadFrom implements [io.ReaderFrom]. An error from r is sticky too, so half
@@ -72,14 +74,14 @@ func (f *File) ReadFrom(r io.Reader) (int64, error) {
 
 // attempt does some I/O on a File that has not failed, and notes its failure.
 func attempt[N int | int64](f *File, do func() (N, error)) (N, error) {
-	if err := f.enter(); err != nil {
+	if err := f.beginIO(); err != nil {
 		return 0, err
 	}
 	n, err := do()
-	return n, f.leave(err)
+	return n, f.endIO(err)
 }
 
-func (f *File) enter() error {
+func (f *File) beginIO() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.err == nil {
@@ -88,56 +90,63 @@ func (f *File) enter() error {
 	return f.err
 }
 
-func (f *File) leave(err error) error {
+func (f *File) endIO(err error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.active--
-	err = f.fail(err)
+	err = f.call.Fail(err)
 	f.err = cmp.Or(f.err, err)
 	return err
 }
 
-// end takes the write from f, and returns any reason not to commit it.
-func (f *File) end() (*pending, error) {
+// takePending takes the write from f, and returns any reason not to commit it.
+func (f *File) takePending() (*replacement, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	p, err := f.p, f.err
+	r, err := f.pending, f.err
 	if err == nil && f.active > 0 {
-		err = f.fail(invalid("a write has not returned"))
+		err = f.call.Fail(errs.Invalid("a write has not returned"))
 	}
-	f.p, f.err = nil, f.fail(fs.ErrClosed)
-	return p, err
+	f.pending, f.err = nil, f.call.Fail(fs.ErrClosed)
+	return r, err
 }
 
 // Commit puts the new content in place and closes f. It ends in one of the
 // three outcomes in the package's documentation. On a closed File the error is
 // [fs.ErrClosed].
 func (f *File) Commit() error {
-	p, err := f.end()
-	if p == nil {
+	r, err := f.takePending()
+	if r == nil {
 		return err
 	}
-	defer p.Close()
-	defer p.discard()
+	defer r.target.Dir.Close()
+	defer r.discard()
 	if err != nil {
 		return err
 	}
-	// Much time may have passed, and the target or its mode may have changed.
-	if err := p.stat(); err != nil {
-		return f.fail(err)
+	if err := finishStream(r); err != nil {
+		return f.call.Fail(err)
 	}
-	if written, err := p.file.Stat(); err != nil {
-		return f.fail(err)
-	} else if same := p.unchanged(p.file, written.Size, p.spec.Perm); same != nil {
-		return f.fail(same.commit())
+	return f.call.Fail(r.commit())
+}
+
+// finishStream ends the staging. Much time may have passed since it began, and
+// the target or its mode may have changed.
+func finishStream(r *replacement) error {
+	if err := r.target.Stat(); err != nil {
+		return err
 	}
-	if err := p.inherit(); err != nil {
-		return f.fail(err)
+	written, err := r.temp.File.Stat()
+	if err != nil {
+		return err
 	}
-	if err := p.finish(); err != nil {
-		return f.fail(err)
+	if r.call.Opts.IfChanged && r.findSame(r.temp.File, written.Size) {
+		return nil
 	}
-	return f.fail(p.commit())
+	if err := r.inherit(); err != nil {
+		return err
+	}
+	return r.finishTemp()
 }
 
 // Close discards what was written, and leaves the target as it is. After
@@ -147,12 +156,12 @@ func (f *File) Close() error {
 	if f == nil {
 		return fs.ErrInvalid
 	}
-	p, _ := f.end()
-	if p == nil {
+	r, _ := f.takePending()
+	if r == nil {
 		return nil
 	}
-	defer p.Close()
-	return f.fail(p.discard())
+	defer r.target.Dir.Close()
+	return f.call.Fail(r.discard())
 }
 
 // An eagerWriter sends a long stream to the disk as it comes, which leaves the

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
 	"github.com/atomicfile/atomicfile/internal/jsontext"
 )
 
@@ -19,11 +21,11 @@ import (
 // [ReadJSON] would refuse, touches nothing.
 func WriteJSON(name string, v any, perm fs.FileMode, opts ...Option) error {
 	c := newCall(context.Background(), "write", name, opts)
-	data, err := encode(v, c.Indent)
+	data, err := encode(v, c.Opts.Indent)
 	if err != nil {
-		return c.fail(err)
+		return c.Fail(err)
 	}
-	return c.writeFile(data, perm)
+	return c.Fail(write(c, data, perm))
 }
 
 // ReadJSON reads the named file as [ReadFile] does, and decodes it into v as
@@ -36,15 +38,15 @@ func WriteJSON(name string, v any, perm fs.FileMode, opts ...Option) error {
 // that error is not ErrCorrupt.
 func ReadJSON(name string, v any, opts ...Option) error {
 	c := newCall(context.Background(), "read", name, opts)
-	raw, err := c.readFile(jsontext.Limit)
+	raw, err := entry.ReadFile(c, jsontext.Limit)
 	if err != nil {
-		return c.fail(err)
+		return c.Fail(err)
 	}
 	text, err := jsontext.Decode(raw)
 	if err == nil {
 		err = json.Unmarshal(bytes.TrimSpace(text), v)
 	}
-	return c.fail(describe(err, text))
+	return c.Fail(describe(err, text))
 }
 
 // UpdateJSON is [Update] for a file that holds one T. It reads the file as
@@ -66,12 +68,12 @@ func ReadJSON(name string, v any, opts ...Option) error {
 func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn func(*T) error, opts ...Option) error {
 	c := newCall(ctx, "update", name, opts)
 	if fn == nil {
-		return c.fail(errNilFunc)
+		return c.Fail(errs.ErrNilFunc)
 	}
-	return c.update(perm, jsontext.Limit, func(old []byte) ([]byte, error) {
+	return update(c, perm, jsontext.Limit, func(old []byte) ([]byte, error) {
 		var v T
 		var before []byte
-		indent := c.Indent
+		indent := c.Opts.Indent
 		if old != nil {
 			text, err := jsontext.Decode(old)
 			if err == nil {
@@ -81,7 +83,7 @@ func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn fu
 				err = dec.Decode(&v)
 			}
 			if err != nil {
-				return nil, c.fail(describe(err, text))
+				return nil, c.Fail(describe(err, text))
 			}
 			indent = cmp.Or(jsontext.Indent(text), indent)
 			before, _ = encode(&v, indent) // fn may mend what cannot be encoded
@@ -93,13 +95,13 @@ func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn fu
 		if err == nil && bytes.Equal(after, before) {
 			return old, nil
 		}
-		return after, c.fail(err)
+		return after, c.Fail(err)
 	})
 }
 
 func encode(v any, indent string) ([]byte, error) {
 	if strings.Trim(indent, " \t\r\n") != "" {
-		return nil, invalid("the indent is not white space")
+		return nil, errs.Invalid("the indent is not white space")
 	}
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
@@ -110,7 +112,7 @@ func encode(v any, indent string) ([]byte, error) {
 	}
 	data := buf.Bytes()
 	if !utf8.Valid(data) { // a json.RawMessage passes through unchecked
-		return nil, invalid("the value's encoding is not UTF-8")
+		return nil, errs.Invalid("the value's encoding is not UTF-8")
 	}
 	return data, jsontext.Limit(bytes.NewReader(data), int64(len(data)))
 }
@@ -119,8 +121,9 @@ func encode(v any, indent string) ([]byte, error) {
 func describe(err error, text []byte) error {
 	var mismatch *json.UnmarshalTypeError
 	if errors.As(err, new(*jsontext.Error)) {
-		return because(ErrCorrupt, err)
-	} else if errors.As(err, &mismatch) {
+		return errs.Because(ErrCorrupt, err)
+	}
+	if errors.As(err, &mismatch) {
 		if position, ok := jsontext.Mismatch(text, mismatch); ok {
 			return fmt.Errorf("%v: %w", position, err)
 		}

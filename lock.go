@@ -4,9 +4,10 @@ import (
 	"context"
 	"io/fs"
 	"sync"
-	"time"
 
-	"github.com/atomicfile/atomicfile/internal/names"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/lockfile"
 )
 
 // Lock takes the exclusive lock for name, which need not exist and may be a
@@ -24,112 +25,92 @@ import (
 // The unlock function always releases the lock, and may be called twice. It
 // also removes the lock file; one that stays behind harms no one.
 func Lock(ctx context.Context, name string, opts ...Option) (unlock func() error, err error) {
-	return newCall(ctx, "lock", name, opts).lock(func(t *target) (*lock, error) { return t.await(false) })
+	return takeLock(newCall(ctx, "lock", name, opts), entry.Exclusive, (*lockfile.Lock).Wait)
 }
 
 // RLock is [Lock] for a lock that any number of RLock holders share. It waits
 // behind a waiting Lock, so a holder must not take it a second time.
 func RLock(ctx context.Context, name string, opts ...Option) (unlock func() error, err error) {
-	return newCall(ctx, "lock", name, opts).lock(func(t *target) (*lock, error) { return t.await(true) })
+	return takeLock(newCall(ctx, "lock", name, opts), entry.Shared, (*lockfile.Lock).Wait)
 }
 
 // TryLock is [Lock] that does not wait: if the lock is held, it fails with
 // [ErrLocked].
 func TryLock(name string, opts ...Option) (unlock func() error, err error) {
-	return newCall(context.Background(), "lock", name, opts).lock((*target).tryLock)
+	return takeLock(newCall(context.Background(), "lock", name, opts), entry.Exclusive, (*lockfile.Lock).Try)
 }
 
-func (c *call) lock(take func(*target) (*lock, error)) (func() error, error) {
-	t, err := c.locate(!c.NoFollow, false, c.openParent)
+func takeLock(c *entry.Call, mode entry.LockMode, take func(*lockfile.Lock) error) (func() error, error) {
+	target, err := entry.Locate(c, entry.Lookup{Open: entry.OpenParent, Follow: !c.Opts.NoFollow})
 	if err != nil {
-		return nil, c.fail(err)
+		return nil, c.Fail(err)
 	}
-	l, err := take(t)
-	if err != nil {
-		t.Close()
-		return nil, c.fail(err)
-	}
-	return sync.OnceValue(func() error {
-		defer t.Close()
-		l.release()
+	lock := lockfile.New(target.Dir, target.Base, mode)
+	unlock := func() error {
+		defer target.Dir.Close()
+		lock.Release()
 		return nil
-	}), nil
+	}
+	if err := entry.OrUndo(func() error { return take(lock) }, unlock); err != nil {
+		return nil, c.Fail(err)
+	}
+	return sync.OnceValue(unlock), nil
 }
 
-func (t *target) tryLock() (*lock, error) { return t.take(names.LockFile(t.base), false, true) }
-
-// await waits for t's lock until the context ends.
-func (t *target) await(shared bool) (*lock, error) {
-	w := waiter{target: t, shared: shared}
-	return w.wait(func() bool { return true })
-}
-
-// A waiter polls for a lock, because the kernel's wait cannot be cancelled.
+// Update replaces the named file with what fn makes of its content. It holds
+// the file's [Lock] from before the read until after the write, so no other
+// Update, in any process, is lost. It does not exclude a plain [WriteFile].
 //
-// To make that fair, whoever has to wait takes the gate, a second lock that all
-// must pass. Those behind it cannot come in, so the holders drain away.
-type waiter struct {
-	*target
-	shared bool
-	gate   *lock
+// The slice old is fn's own, and is nil only if the file is missing. If fn
+// fails or panics, nothing is written, and Update returns that error or passes
+// the panic on. If the bytes are unchanged, the file is synced but not
+// rewritten. Otherwise Update ends as [WriteFile] does, and so creates a missing
+// file even if fn returns nothing.
+func Update(ctx context.Context, name string, perm fs.FileMode, fn func(old []byte) ([]byte, error), opts ...Option) error {
+	c := newCall(ctx, "update", name, opts)
+	if fn == nil {
+		return c.Fail(errs.ErrNilFunc)
+	}
+	return update(c, perm, nil, fn)
 }
 
-var lockPause = backoff{200 * time.Microsecond, 20 * time.Millisecond}
-
-// wait polls for as long as the context lasts and persist says so.
-func (w *waiter) wait(persist func() bool) (*lock, error) {
-	defer w.leave()
-	pause := lockPause
-	for waiting := false; w.ctx.Err() == nil; waiting = true {
-		behind := w.gate == nil
-		if l, err := w.poll(waiting); !is(err, ErrLocked) || !persist() {
-			return l, err
-		} else if !waiting {
-			w.log("waiting", names.LockFile(w.base))
-		} else if behind && w.gate != nil {
-			pause = lockPause // we are next
-		}
-		pause.sleep(w.ctx)
+// update returns fn's error as it is, and any other with the caller's name.
+func update(c *entry.Call, perm fs.FileMode, limit entry.Limit, fn func(old []byte) ([]byte, error)) error {
+	if c.Opts.IfAbsent {
+		return c.Fail(errs.ErrIfAbsent)
 	}
-	return nil, because(ErrLocked, w.ctx.Err())
+	target, err := entry.LocateFile(c, entry.OpenParent)
+	if err != nil {
+		return c.Fail(err)
+	}
+	defer target.Dir.Close()
+	if err := target.Replaceable(); err != nil {
+		return c.Fail(err)
+	}
+	lock := lockfile.New(target.Dir, target.Base, entry.Exclusive)
+	defer lock.Release()
+	if err := lock.Wait(); err != nil {
+		return c.Fail(target.ExplainCreate(err))
+	}
+
+	old, err := target.Content(limit)
+	if err != nil {
+		return c.Fail(err)
+	}
+	data, err := fn(old)
+	if err != nil {
+		return err
+	}
+	const ifChanged = true
+	return c.Fail(replaceAfterWait(target, data, perm, ifChanged))
 }
 
-// poll tries once. If it is to line up, it creates the gate if there is none.
-func (w *waiter) poll(lineUp bool) (l *lock, err error) {
-	if w.gate == nil {
-		// A gate that is missing or out of order stops no one.
-		if w.gate, err = w.take(names.GateFile(w.base), false, lineUp); is(err, ErrLocked) {
-			return nil, err
-		}
+// replaceAfterWait is replace after a wait or a caller's function, during which
+// the target may have changed. The context bounds those, but not the write.
+func replaceAfterWait(target *entry.Target, data []byte, perm fs.FileMode, ifChanged bool) error {
+	target = target.Detached()
+	if err := target.Stat(); err != nil {
+		return err
 	}
-	l, err = w.take(names.LockFile(w.base), w.shared, true)
-	if w.Transient(err) && w.ctx.Err() != nil {
-		err = because(ErrLocked, w.ctx.Err())
-	}
-	if !lineUp || !is(err, ErrLocked) {
-		w.leave()
-	}
-	return l, err
-}
-
-func (w *waiter) leave() {
-	w.gate.release()
-	w.gate = nil
-}
-
-// take locks the lock or gate file of this name without waiting.
-func (t *target) take(name string, shared, create bool) (*lock, error) {
-	for range maxRaces {
-		f, err := t.seize(name, shared)
-		if create && is(err, fs.ErrNotExist) {
-			if f, err = t.createLockFile(name, shared); is(err, fs.ErrExist) {
-				continue
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		return t.hold(name, f, shared), nil
-	}
-	return nil, ErrLocked
+	return replace(target, data, perm, ifChanged)
 }

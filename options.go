@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"context"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -20,14 +21,18 @@ type Option func(*options)
 
 type options = entry.Config
 
-func newOptions(opts []Option) options {
-	o := options{FS: disk.OS(nil), Transient: transient, Budget: 5 * time.Second}
+func newOptions(opts []Option) *options {
+	o := &options{FS: disk.OS(nil), Transient: transient, Budget: 5 * time.Second}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(&o)
+			opt(o)
 		}
 	}
 	return o
+}
+
+func newCall(ctx context.Context, op, name string, opts []Option) *entry.Call {
+	return &entry.Call{Opts: newOptions(opts), Ctx: ctx, Op: op, Name: name}
 }
 
 // IfAbsent makes the writers and [Symlink] create only. Of any number of

@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/leftover"
 	"github.com/atomicfile/atomicfile/internal/names"
+	"github.com/atomicfile/atomicfile/internal/repair"
 )
 
 // Recover cleans up after crashes, and puts back files that a crash took away.
@@ -32,221 +37,154 @@ import (
 // killed and run again. An error ends the work on one target but not on the
 // rest. The errors come back joined, and the Report holds all the same.
 func Recover(ctx context.Context, path string, opts ...Option) (Report, error) {
-	return newCall(ctx, "recover", path, opts).recover(false)
+	always := func(o *options) { o.NoSync = false } // what it puts back must stay
+	return search(newCall(ctx, "recover", path, append(slices.Clip(opts), always)), false)
 }
 
 // Inspect reports what [Recover] would do, and changes nothing. To tell whether
 // a lock is held it takes it for an instant, which a [TryLock] may notice.
 func Inspect(ctx context.Context, path string, opts ...Option) (Report, error) {
-	return newCall(ctx, "inspect", path, opts).recover(true)
+	const dry = true
+	return search(newCall(ctx, "inspect", path, opts), dry)
 }
 
 // IsTemp reports whether the last element of name is a temp, a lock or a
 // retired entry of this package, which watchers and listings should skip.
 func IsTemp(name string) bool { return names.Parser{}.Parse(filepath.Base(name)).Kind.Ours() }
 
-// staleAfter is the age at which a temp that cannot be locked counts as dead.
-const staleAfter = time.Hour
-
-// A recovery is a call that deals with leftovers.
-type recovery struct {
-	*call
-	parser names.Parser
-	dry    bool
-	report Report
-	errs   []error
-}
-
-func newRecovery(c *call) (*recovery, error) {
-	parser, err := names.NewParser(c.Backups, c.Temps)
-	return &recovery{call: c, parser: parser}, c.fail(err)
-}
-
-func (c *call) recover(dry bool) (Report, error) {
-	c.NoSync = false
-	r, err := newRecovery(c)
+// search recovers whatever c names.
+func search(c *entry.Call, dry bool) (Report, error) {
+	pass, err := leftover.NewPass(c)
 	if err != nil {
-		return Report{}, err
-	} else if c.NilValidator {
-		return Report{}, c.fail(errNilFunc)
+		return Report{}, c.Fail(err)
 	}
-	r.dry = dry
-	if d, err := r.openTop(); err == nil {
-		r.walk(d)
-	} else if r.absent(err) || is(err, disk.ErrNotDir) {
-		r.single(false)
-	} else {
-		return Report{}, c.fail(err)
+	if c.Opts.NilValidator {
+		return Report{}, c.Fail(errs.ErrNilFunc)
 	}
-	r.report.sort()
-	return r.report, errors.Join(append(r.errs, c.fail(c.ctx.Err()))...)
+	pass.Dry = dry
+	dir, err := entry.OpenTop(c)
+	switch {
+	case err == nil:
+		searchTree(pass, dir)
+	case c.Absent(err) || errors.Is(err, disk.ErrNotDir):
+		searchBeside(pass, entry.Lookup{Open: entry.OpenExisting})
+	default:
+		return Report{}, c.Fail(err)
+	}
+	pass.Fail(c.Name, c.Ctx.Err())
+	report := Report(pass.Report)
+	report.sort()
+	return report, pass.Err()
 }
 
-// openTop opens c.name as a directory.
-func (c *call) openTop() (dir, error) {
-	if err := c.check(); err != nil {
-		return dir{}, err
-	} else if _, err := c.peek(); is(err, planted{}) {
-		return dir{}, err
-	}
-	return c.openDir(asDir(c.name))
-}
-
-func (r *recovery) note(d dir, name string, err error) {
-	if err != nil {
-		r.errs = append(r.errs, r.failAt(d.join(name), err))
-	}
-}
-
-// A leftover is an entry, with what its name and its type say that it is.
-type leftover struct {
-	names.Name
-	Type fs.FileMode
-}
-
-func (r *recovery) recognise(e disk.Entry) leftover {
-	n := r.parser.Parse(e.Name)
-	link := e.Type&fs.ModeSymlink != 0 && (n.Kind == names.Temp || n.Kind == names.Backup)
-	if !e.Type.IsRegular() && !link && n.Kind != names.Retired {
-		n = names.Name{Base: e.Name}
-	}
-	return leftover{n, e.Type}
-}
-
-// walk recovers d and the directories below it, and closes it.
-func (r *recovery) walk(d dir) {
-	defer d.Close()
-	var found []leftover
-	for e, err := range d.List() {
-		if err != nil {
-			r.note(d, ".", ignore(err, fs.ErrNotExist)) // it was removed as we looked
-			return
+// searchTree recovers dir and the directories below it, and closes it.
+func searchTree(pass *leftover.Pass, dir entry.Dir) {
+	defer dir.Close()
+	var below []string
+	found, err := pass.Scan(dir, func(e disk.Entry) {
+		if e.Type.IsDir() {
+			below = append(below, e.Name)
 		}
-		if l := r.recognise(e); l.Kind != names.Ordinary {
-			found = append(found, l)
-		} else if !e.Type.IsDir() {
-			continue
-		} else if r.ctx.Err() != nil {
-			return
-		} else if sub, err := retried(r.call, e.Name, d.OpenDir); err == nil {
-			r.walk(dir{sub, r.call, asDir(d.path + e.Name)})
-		} else {
-			r.note(d, e.Name, ignore(err, fs.ErrNotExist, disk.ErrNotDir))
-		}
-	}
-	r.sweep(d, found)
-	r.repairAll(d, found)
-}
-
-// single recovers one target. A link has leftovers of its own, beside it, and
-// the file that it names has others.
-func (r *recovery) single(follow bool) {
-	t, err := r.locate(follow, false, r.openDir)
+	})
 	if err != nil {
-		r.errs = append(r.errs, r.fail(ignore(err, fs.ErrNotExist)))
+		pass.Fail(dir.Join("."), errs.Ignore(err, fs.ErrNotExist)) // it was removed as we looked
 		return
 	}
-	defer t.Close()
-	var found []leftover
-	base, stem := foldName(t.base), foldName(names.Stem(t.base))
-	for e, err := range t.List() {
-		if err != nil {
-			r.note(t.dir, t.base, ignore(err, fs.ErrNotExist))
+	for _, name := range below {
+		if pass.Call.Ctx.Err() != nil {
 			return
 		}
-		if l := r.recognise(e); foldName(l.Owner) == base || l.Kind.Ours() && foldName(l.Owner) == stem {
-			found = append(found, l)
-		}
-	}
-	r.sweep(t.dir, found)
-	r.repairAll(t.dir, found)
-	if t.isLink() && !follow {
-		r.single(true)
-	}
-}
-
-// sweep removes the leftovers that hold nothing saved, if their owner is dead.
-func (r *recovery) sweep(d dir, found []leftover) {
-	// A retired tree may be deleted only once its rename is durable.
-	var syncErr error
-	if !r.dry && slices.ContainsFunc(found, func(l leftover) bool { return l.Kind == names.Retired }) {
-		syncErr = d.sync(".")
-	}
-	for _, l := range found {
-		if !l.Kind.Ours() && l.Kind != names.OtherTemp || r.ctx.Err() != nil {
+		sub, err := dir.OpenDir(name)
+		if err != nil {
+			pass.Fail(dir.Join(name), errs.Ignore(err, fs.ErrNotExist, disk.ErrNotDir))
 			continue
 		}
-		err := syncErr
-		switch {
-		case l.Kind == names.Lock:
-			err = r.removeLock(d, l.Base)
-		case l.Kind != names.Retired:
-			err = r.removeTemp(d, l)
-		case err == nil && !r.dry:
-			err = d.removeAll(l.Base)
-		}
-		switch {
-		case err == nil:
-			r.report.Removed = append(r.report.Removed, d.join(l.Base))
-		case is(err, ErrLocked):
-			r.report.Busy = append(r.report.Busy, d.join(l.Base))
-		default:
-			r.note(d, l.Base, ignore(err, fs.ErrNotExist))
-		}
+		searchTree(pass, sub)
+	}
+	settle(pass, dir, found)
+}
+
+// searchBeside recovers one target. A link has leftovers of its own, beside it,
+// and the file that it names has others.
+func searchBeside(pass *leftover.Pass, how entry.Lookup) {
+	target, err := entry.Locate(pass.Call, how)
+	if err != nil {
+		pass.Fail(pass.Call.Name, errs.Ignore(err, fs.ErrNotExist))
+		return
+	}
+	defer target.Dir.Close()
+	found, err := pass.Scan(target.Dir, func(disk.Entry) {})
+	if err != nil {
+		pass.Fail(target.Dir.Join(target.Base), errs.Ignore(err, fs.ErrNotExist))
+		return
+	}
+	base, stem := entry.Fold(target.Base), entry.Fold(names.Stem(target.Base))
+	found = slices.DeleteFunc(found, func(e leftover.Entry) bool {
+		owner := entry.Fold(e.Name.Owner)
+		return owner != base && (owner != stem || !e.Name.Kind.Ours())
+	})
+	settle(pass, target.Dir, found)
+	if target.IsLink() && !how.Follow {
+		searchBeside(pass, entry.Lookup{Open: entry.OpenExisting, Follow: true})
 	}
 }
 
-// cannotTell reports whether seizing failed for a reason that says nothing of
-// whether the file has a holder.
-func (c *call) cannotTell(err error) bool {
-	return is(err, fs.ErrPermission, errors.ErrUnsupported) || c.Transient(err)
+// settle deals with the leftovers of one directory.
+func settle(pass *leftover.Pass, dir entry.Dir, found []leftover.Entry) {
+	leftover.Sweep(pass, dir, found) // those that hold nothing saved
+	repair.All(pass, dir, found)     // other writers' backups
 }
 
-// removeLock removes a lock or gate file, or fails with [ErrLocked].
-func (r *recovery) removeLock(d dir, name string) error {
-	f, err := d.seizeOnce(name, false)
-	if r.cannotTell(err) {
-		return ErrLocked
-	} else if err != nil {
-		return err
-	}
-	defer f.Close()
-	if r.dry {
-		return nil
-	} else if err = d.unlinkLockFile(name, f); r.Transient(err) {
-		return ErrLocked
-	} else if err == nil {
-		d.log("deleted", name)
-	}
-	return err
+// A Report says what [Recover] did, or what [Inspect] found that it would do.
+// The lists are sorted, and their paths are relative if the one given was.
+type Report struct {
+	Promoted []string // targets put back from a backup
+	Removed  []string // leftovers deleted
+	Kept     []string // files that may hold the only copy of something, left for a person
+	Busy     []string // leftovers and locks whose owner may be alive
 }
 
-// removeTemp removes a temp, or fails with [ErrLocked] if its writer may be
-// alive. A link can go at once, as [Symlink] makes another.
-func (r *recovery) removeTemp(d dir, l leftover) error {
-	byAge := l.Kind == names.OtherTemp
-	if !byAge && l.Type.IsRegular() {
-		f, err := d.seizeOnce(l.Base, false)
-		if byAge = r.cannotTell(err); err == nil {
-			defer f.Close()
-		} else if !byAge {
-			return err
+type section struct {
+	label string
+	paths *[]string
+}
+
+func (r *Report) sections() []section {
+	return []section{{"promoted", &r.Promoted}, {"removed", &r.Removed}, {"kept", &r.Kept}, {"busy", &r.Busy}}
+}
+
+func (r *Report) sort() {
+	for _, s := range r.sections() {
+		slices.Sort(*s.paths)
+		*s.paths = slices.Compact(*s.paths)
+	}
+}
+
+// String returns a line for each path, such as "promoted data/state.json".
+func (r Report) String() string {
+	var lines []string
+	for _, s := range r.sections() {
+		for _, path := range *s.paths {
+			lines = append(lines, s.label+" "+path)
 		}
 	}
-	if byAge {
-		if info, err := d.lstat(l.Base); err != nil {
-			return err
-		} else if time.Since(info.ModTime) < staleAfter {
-			return ErrLocked
+	if lines == nil {
+		return "nothing to recover"
+	}
+	return strings.Join(lines, "\n")
+}
+
+// LogValue implements [slog.LogValuer], as a group of the lists that are not
+// empty.
+func (r Report) LogValue() slog.Value {
+	var attrs []slog.Attr
+	for _, s := range r.sections() {
+		if len(*s.paths) > 0 {
+			attrs = append(attrs, slog.Any(s.label, *s.paths))
 		}
 	}
-	if r.dry {
-		return nil
+	if attrs == nil {
+		return slog.StringValue(r.String())
 	}
-	// A temp that is gone was renamed by its writer, and is not ours to report.
-	err := d.retry(l.Base, func() error { return d.Remove(l.Base) })
-	if err == nil {
-		d.log("deleted", l.Base)
-	}
-	return err
+	return slog.GroupValue(attrs...)
 }

@@ -2,9 +2,12 @@ package atomicfile
 
 import (
 	"context"
+	"errors"
 	"io/fs"
+	"slices"
 	"syscall"
 
+	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/names"
 )
 
@@ -12,53 +15,56 @@ import (
 // replaces a link or a regular file that is there, and newname is never
 // absent. It ends in one of the three outcomes in the package's documentation.
 func Symlink(oldname, newname string, opts ...Option) error {
-	c := newCall(context.Background(), "symlink", newname, opts)
-	c.NoFollow = true
-	if err := (&call{name: oldname}).check(); err != nil {
-		return c.fail(err)
+	c := newCall(context.Background(), "symlink", newname, append(slices.Clip(opts), NoFollow()))
+	if err := c.For(oldname).Check(); err != nil {
+		return c.Fail(err)
 	}
-	t, err := c.locateFile()
+	target, err := entry.LocateFile(c, entry.OpenParent)
 	if err != nil {
-		return c.fail(err)
+		return c.Fail(err)
 	}
-	defer t.Close()
-	if err := t.permitted(); err != nil {
-		return c.fail(err)
+	defer target.Dir.Close()
+	if err := target.Permitted(); err != nil {
+		return c.Fail(err)
 	}
-	if err := t.relink(oldname); err != nil {
-		return c.fail(err)
+	if err := placeLink(target, oldname); err != nil {
+		return c.Fail(err)
 	}
-	return c.fail(t.publish(t.base))
+	return c.Fail(target.Dir.Publish(target.Base))
 }
 
-func (t *target) relink(text string) error {
-	if t.IfAbsent {
-		err := t.Symlink(text, t.base)
-		if err == nil {
-			t.log("created", t.base)
+func placeLink(target *entry.Target, text string) error {
+	dir, c := target.Dir, target.Dir.Call
+	if c.Opts.IfAbsent {
+		if err := dir.Raw.Symlink(text, target.Base); err != nil {
+			return err
 		}
-		return err
+		c.Log("created", target.Base)
+		return nil
 	}
-	if t.IfChanged && t.isLink() {
-		if old, err := t.Readlink(t.base); err == nil && old == text {
-			t.log("unchanged", t.base)
+	if c.Opts.IfChanged && target.IsLink() {
+		if old, err := dir.Raw.Readlink(target.Base); err == nil && old == text {
+			c.Log("unchanged", target.Base)
 			return nil
 		}
 	}
 	// A link cannot be locked, so Recover may remove the temp at any moment.
-	for range maxRaces {
-		temp := names.NewTemp(t.base)
-		if err := t.Symlink(text, temp); err != nil {
+	for range entry.MaxRaces {
+		temp := names.NewTemp(target.Base)
+		if err := dir.Raw.Symlink(text, temp); err != nil {
 			return err
 		}
-		t.log("temp created", temp)
-		err := t.rename(temp, t.base)
+		rename := func() error {
+			c.Log("temp created", temp)
+			return dir.Rename(temp, target.Base)
+		}
+		err := entry.OrUndo(rename, func() error { return dir.Remove(temp) })
 		if err == nil {
-			t.log("renamed", temp)
+			c.Log("renamed", temp)
 			return nil
 		}
-		if _ = t.remove(temp); !is(err, fs.ErrNotExist) {
-			return t.explain(err)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return target.ExplainRename(err)
 		}
 	}
 	return syscall.ENOENT

@@ -168,7 +168,7 @@ type Spec struct {
 
 var (
 	// ErrHeld means that someone else has the lock.
-	ErrHeld = errors.New("the lock is held")
+	ErrHeld = errors.New("lock not available")
 	// ErrWriteOnly is why OpenDir fails where files could still be created.
 	ErrWriteOnly = errors.New("its directory can be written but not read, and so not synced")
 	// ErrDescriptor is why Readlink fails on the likes of /proc/self/fd/1,

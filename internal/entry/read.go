@@ -1,0 +1,108 @@
+package entry
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"slices"
+	"syscall"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/errs"
+)
+
+// A Limit may refuse a file before it is loaded. A nil one refuses none.
+type Limit func(f io.ReaderAt, size int64) error
+
+// ReadFile returns the content of the file that c's name leads to.
+func ReadFile(c *Call, limit Limit) ([]byte, error) {
+	f, err := openPath(c)
+	if err != nil {
+		return nil, err
+	}
+	return load(c, f, limit)
+}
+
+// OpenFile opens the regular file that c's name leads to.
+func OpenFile(c *Call) (disk.File, error) {
+	f, err := openPath(c)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := sizeOf(f); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// openPath opens c's name by its path, as its directory need not be readable.
+func openPath(c *Call) (disk.File, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	// Look first, because merely opening a device can have an effect.
+	info, err := c.Opts.FS.Lstat(c.Name)
+	if err == nil && info.Mode&fs.ModeSymlink != 0 {
+		info, err = stat(c)
+	}
+	_, _, slash := split(c.Name)
+	switch {
+	case errors.Is(err, planted{}):
+		return nil, err
+	case err == nil && !info.Mode.IsRegular():
+		return nil, notRegular(info)
+	case slash: // Windows would overlook it
+		return nil, cmp.Or(err, disk.ErrNotDir)
+	}
+	return Retried(c, c.Name, c.Opts.FS.Open) // which will meet any other error itself
+}
+
+// sizeOf returns the size of f, which must be a regular file.
+func sizeOf(f disk.File) (int64, error) {
+	info, err := f.Stat()
+	if err == nil && !info.Mode.IsRegular() {
+		return 0, notRegular(info)
+	}
+	return info.Size, err
+}
+
+func notRegular(info disk.Info) error {
+	if info.Mode.IsDir() {
+		return syscall.EISDIR
+	}
+	return errs.Invalid("not a regular file")
+}
+
+// load reads and closes f. The content of an empty file is not nil.
+func load(c *Call, f disk.File, limit Limit) ([]byte, error) {
+	defer f.Close()
+	size, err := sizeOf(f)
+	if err == nil && limit != nil {
+		err = c.Retry(c.Name, func() error { return limit(f, size) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	const spare = 512 // to see the end without growing
+	if size > math.MaxInt-spare {
+		return nil, disk.ErrTooBig
+	}
+	data := make([]byte, 0, size+spare)
+	err = c.Retry(c.Name, func() error {
+		for {
+			n, err := f.Read(data[len(data):cap(data)])
+			data = data[:len(data)+n]
+			if err != nil {
+				return errs.Ignore(err, io.EOF)
+			}
+			data = slices.Grow(data, 1)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}

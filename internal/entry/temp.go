@@ -1,0 +1,113 @@
+package entry
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/names"
+)
+
+// A LockMode says whom a lock excludes.
+type LockMode bool
+
+// The modes.
+const (
+	Exclusive LockMode = false
+	Shared    LockMode = true
+)
+
+// A Temp is a new file under a temporary name. It is locked while it is open,
+// which tells Recover that its writer lives.
+type Temp struct {
+	Dir     Dir
+	File    disk.File // nil unless it is open
+	Name    string
+	Renamed bool // so that there is nothing to remove
+}
+
+// Create makes the file, beside the entry base, and locks it. If the filesystem
+// has no locks, it says so, but File is open all the same.
+func (t *Temp) Create(base string, spec disk.Spec, mode LockMode) error {
+	var err error
+	for range MaxRaces {
+		if err := t.stage(names.TempPrefix(base), spec); err != nil {
+			return err
+		}
+		// Until the lock is ours, Recover may take the temp for a dead one.
+		err = t.File.TryLock(mode == Shared)
+		if err == nil {
+			err = t.Dir.LeadsTo(t.Name, t.File)
+		}
+		if err == nil || errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+		_ = t.Discard()
+		if !errs.Is(err, disk.ErrHeld, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+func (t *Temp) stage(prefix string, spec disk.Spec) error {
+	return t.Dir.Call.Retry(prefix, func() error {
+		f, name, err := t.Dir.Raw.Stage(prefix, spec)
+		if err == nil {
+			t.File, t.Name = f, name
+		}
+		return err
+	})
+}
+
+// Install gives the file the name base. It obeys IfAbsent.
+func (t *Temp) Install(base string) error {
+	err := t.move(base)
+	if errors.Is(err, disk.ErrTextBusy) { // VirtualBox shares rename no open file
+		if err := t.closeFile(); err != nil {
+			return err
+		}
+		return t.move(base)
+	}
+	if err != nil && t.Dir.LeadsTo(base, t.File) == nil && errors.Is(t.Dir.LeadsTo(t.Name, t.File), fs.ErrNotExist) {
+		return nil // a file server did it, and its answer was lost
+	}
+	return err
+}
+
+func (t *Temp) move(base string) error {
+	if !t.Dir.Call.Opts.IfAbsent {
+		err := t.Dir.Rename(t.Name, base)
+		t.Renamed = err == nil
+		return err
+	}
+	linked, err := t.Dir.Claim(t.Name, base)
+	t.Renamed = err == nil && !linked
+	return err
+}
+
+func (t *Temp) closeFile() error {
+	f := t.File
+	if f == nil {
+		return nil
+	}
+	t.File = nil
+	return f.Close()
+}
+
+// Discard closes the file and removes its temporary name, if it still has one.
+// It may be called at any time, and twice.
+func (t *Temp) Discard() error {
+	_ = t.closeFile() // what matters, Seal has reported
+	name := t.Name
+	if name == "" || t.Renamed {
+		return nil
+	}
+	t.Name = ""
+	if err := t.Dir.Remove(name); err != nil {
+		return err
+	}
+	t.Dir.Call.Log("temp removed", name)
+	return nil
+}

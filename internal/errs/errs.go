@@ -1,0 +1,43 @@
+// Package errs holds the errors that several packages return, and four ways to
+// build and test an error.
+package errs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+)
+
+// Package atomicfile exports the first two, and says what they mean.
+var (
+	ErrNotDurable     = errors.New("changed, but may not survive a power cut")
+	ErrNotReplaceable = errors.New("cannot be replaced atomically")
+	ErrNilFunc        = Invalid("the function is nil")
+	ErrIfAbsent       = Invalid("IfAbsent does not go with an update or a queue")
+)
+
+// Invalid returns an error that matches [fs.ErrInvalid].
+func Invalid(why string) error { return fmt.Errorf("%w: %s", fs.ErrInvalid, why) }
+
+// Because returns an error that matches both kind and cause, or nil if there
+// is no cause.
+func Because(kind, cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", kind, cause)
+}
+
+// Is reports whether err matches any of kinds.
+func Is(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// Ignore returns err unless it matches one of kinds.
+func Ignore(err error, kinds ...error) error {
+	if Is(err, kinds...) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,59 @@
+package queue
+
+import (
+	"context"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/errs"
+)
+
+// A lane is a Queue's requests for one file. One worker at a time serves it.
+// The Queue's mutex guards it.
+type lane struct {
+	queue   *Queue
+	key     string
+	pending []*request // not started
+	running []*request
+	waiting bool // for the lock
+	parked  bool // and will go on waiting, however long it takes
+}
+
+// push adds a request at the back.
+func (l *lane) push(r *request) {
+	if n := len(l.pending); n > 0 && r.writes() && l.pending[n-1].writes() && l.shares(l.pending[n-1], r) {
+		l.pending[n-1].data = nil // no one will ever see it
+	}
+	l.pending = append(l.pending, r)
+}
+
+// shares reports whether next can share a replacement with the request before
+// it. It cannot if that one may leave a read-only file, on which next fails.
+func (l *lane) shares(r, next *request) bool {
+	return r.path == next.path && (r.perm&0o200 != 0 || l.queue.call.Opts.ExactPerm)
+}
+
+// front returns the pending requests that can share the next replacement, up
+// to the first for which stop is true.
+func (l *lane) front(stop func(*request) bool) []*request {
+	n := 0
+	for n < len(l.pending) && !stop(l.pending[n]) && (n == 0 || l.shares(l.pending[n-1], l.pending[n])) {
+		n++
+	}
+	return l.pending[:n]
+}
+
+func never(*request) bool { return false }
+
+// drop fails the pending requests, for Close, which reports their file.
+func (l *lane) drop() {
+	call := l.queue.call
+	for _, r := range l.pending {
+		err := context.Cause(call.Ctx)
+		if l.waiting && r.updates() {
+			err = errs.Because(disk.ErrHeld, err)
+		}
+		r.err, r.abandoned = call.For(r.name).Fail(err), true
+		r.answer()
+	}
+	l.pending = nil
+}

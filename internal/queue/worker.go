@@ -1,0 +1,224 @@
+package queue
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/lockfile"
+)
+
+// Waits for locks must neither take all the workers nor all be cut short, as a
+// waiter that gives way loses its place. So up to maxParked see theirs through,
+// and the rest give way, after patience, to lanes that need a worker.
+const (
+	maxWorkers = 32
+	maxParked  = maxWorkers / 2
+	patience   = 50 * time.Millisecond
+)
+
+// A worker is a goroutine that serves lanes, each in its turn.
+type worker struct {
+	queue *Queue
+	lane  *lane
+}
+
+// run returns when no lane is left.
+func (w *worker) run() {
+	for w.lane != nil {
+		w.serve()
+		w.linger(w.answer())
+		w.nextLane()
+	}
+}
+
+// serve makes one replacement for the requests at the front of the lane.
+func (w *worker) serve() {
+	path, firstUpdate := w.peek()
+	if path == "" {
+		w.start((*request).viable) // those that are bound to fail
+		return
+	}
+	t, err := entry.LocateFile(w.queue.call.For(path), entry.OpenParent)
+	if err == nil {
+		defer t.Dir.Close()
+		err = t.Replaceable()
+	}
+	if err != nil {
+		w.failAll(w.start(never), err)
+		return
+	}
+
+	// Requests start as late as they can, so that more of them share.
+	lock := lockfile.New(t.Dir, t.Base, entry.Exclusive)
+	defer lock.Release()
+	switch {
+	case firstUpdate == 0:
+		began := time.Now()
+		err := lock.WaitWhile(func() bool { return time.Since(began) < patience || w.mayPersist() })
+		if errors.Is(err, disk.ErrHeld) && w.queue.call.Ctx.Err() == nil {
+			return // for now
+		}
+		w.store(t, w.start(never), t.ExplainCreate(err))
+	case firstUpdate > 0 && lock.Poll() == nil:
+		w.store(t, w.start(never), nil)
+	default: // the writes before an update need not wait for its lock
+		w.store(t, w.start((*request).updates), nil)
+	}
+}
+
+// peek returns the path of the next replacement, if one is due, and the place
+// in it of the first update, or -1.
+func (w *worker) peek() (path string, firstUpdate int) {
+	q, l := w.queue, w.lane
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(l.pending) == 0 || !l.pending[0].viable() {
+		return "", -1
+	}
+	firstUpdate = slices.IndexFunc(l.front(never), (*request).updates)
+	l.waiting = firstUpdate == 0
+	return l.pending[0].path, firstUpdate
+}
+
+// mayPersist reports whether the lane may go on waiting for its lock.
+func (w *worker) mayPersist() bool {
+	q, l := w.queue, w.lane
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !l.parked && q.parked < maxParked {
+		l.parked = true
+		q.parked++
+	}
+	l.waiting = l.parked || len(q.ready) == 0 || q.call.Ctx.Err() != nil
+	return l.waiting
+}
+
+// start starts the front of the lane, unless Close has given up.
+func (w *worker) start(stop func(*request) bool) []*request {
+	q, l := w.queue, w.lane
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.call.Ctx.Err() != nil {
+		l.drop()
+	}
+	front := l.front(stop)
+	l.running, l.pending, l.waiting = slices.Clone(front), l.pending[len(front):], false
+	clear(front)
+	return l.running
+}
+
+// store runs the requests on the content in memory, and writes what is left.
+func (w *worker) store(t *entry.Target, requests []*request, lockErr error) {
+	call := w.queue.call
+	var last *request // to succeed: its data is the content
+	var perm fs.FileMode
+	onlyUpdates := true
+	for _, r := range requests {
+		if r.updates() {
+			w.update(r, t, last, cmp.Or(context.Cause(call.Ctx), lockErr))
+		}
+		if !r.viable() {
+			continue
+		}
+		if last == nil || call.Opts.ExactPerm { // the first would have created the file
+			perm = r.perm
+		}
+		if last != nil {
+			last.data = nil
+		}
+		last, onlyUpdates = r, onlyUpdates && !r.writes()
+	}
+	if last != nil {
+		w.failAll(requests, w.queue.write(t, last.data, perm, onlyUpdates || call.Opts.IfChanged))
+	}
+}
+
+// update runs r on what last left, or else on what t holds, unless err forbids.
+func (w *worker) update(r *request, t *entry.Target, last *request, err error) {
+	var old []byte
+	if err == nil && last != nil {
+		old = bytes.Clone(last.data)
+	} else if err == nil {
+		old, err = t.Content(nil)
+	}
+	if err != nil {
+		r.err = w.queue.call.For(r.name).Fail(err)
+		return
+	}
+	r.run(old)
+}
+
+// failAll gives err, if it is not nil, to those that have not failed already.
+func (w *worker) failAll(requests []*request, err error) {
+	for _, r := range requests {
+		if err != nil && r.viable() {
+			r.err = w.queue.call.For(r.name).Fail(err)
+		}
+	}
+}
+
+// answer gives out the results of what ran. It returns how many requests the
+// lane will have if all who were waiting for one ask again.
+func (w *worker) answer() (expected int) {
+	q, l := w.queue, w.lane
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, r := range l.running {
+		q.noteOutcome(r)
+		r.answer()
+		if len(r.result) == 0 { // its caller was waiting, and has it already
+			expected++
+		}
+	}
+	if l.parked {
+		q.parked--
+	}
+	l.running, l.parked = nil, false
+	return expected + len(l.pending)
+}
+
+// linger gives those callers a moment, less than a sync takes, to ask again
+// before the next replacement starts. Without it they split in two groups that
+// take turns. It yields rather than sleeps, as a sleep may last a millisecond.
+func (w *worker) linger(expected int) {
+	if expected <= 1 {
+		return
+	}
+	began := time.Now()
+	for range 32 * expected {
+		w.queue.mu.Lock()
+		gathered := len(w.lane.pending) >= expected
+		w.queue.mu.Unlock()
+		if gathered || time.Since(began) >= 300*time.Microsecond {
+			return
+		}
+		runtime.Gosched()
+	}
+}
+
+// nextLane moves on to the lane that has waited longest, if there is one.
+func (w *worker) nextLane() {
+	q := w.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(w.lane.pending) > 0 {
+		q.ready = append(q.ready, w.lane)
+	} else {
+		delete(q.lanes, w.lane.key)
+	}
+	if len(q.ready) == 0 {
+		q.workers--
+		w.lane = nil
+		return
+	}
+	w.lane = q.ready[0]
+	q.ready[0], q.ready = nil, q.ready[1:]
+}

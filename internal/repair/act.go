@@ -1,0 +1,145 @@
+package repair
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"io/fs"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/leftover"
+	"github.com/atomicfile/atomicfile/internal/names"
+)
+
+// An actor carries out the steps that decide returns for one target.
+type actor struct {
+	pass     *leftover.Pass
+	dir      entry.Dir
+	base     string
+	nextKept int64 // the least number that no kept file has been given
+}
+
+// do takes a step, unless the run is dry, and reports it.
+func (a *actor) do(s step) (err error) {
+	if (s.action == keep || s.action == keepTarget) && !s.file.info.Mode.IsRegular() {
+		s.action = reportKept
+	}
+	result := s.file.name.Base // the name that the file has afterwards
+	switch s.action {
+	case promote, promoteByLink:
+		result = a.base
+	case keep, keepTarget:
+		result, err = a.keptName(s.file)
+	}
+	if err == nil && !a.pass.Dry {
+		err = a.apply(s, result)
+	}
+	if errs.Is(err, fs.ErrExist, fs.ErrNotExist) {
+		return errChanged
+	}
+	if errs.Ignore(err, errs.ErrNotDurable) == nil {
+		a.report(s, result)
+	}
+	return err
+}
+
+func (a *actor) apply(s step, result string) error {
+	d, name := a.dir, s.file.name.Base
+	switch s.action {
+	case mark:
+		f, err := d.Open(name, disk.Create)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	case keep:
+		return d.Rename(name, result)
+	case keepTarget:
+		return a.keepTarget(s.file, result)
+	case promote:
+		return moveNew(d, name, result)
+	case promoteByLink:
+		return d.Link(name, result)
+	case remove:
+		return d.Remove(name)
+	case syncFile:
+		f, err := d.Open(name, disk.ReadSync)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return d.Call.SyncFile(f, name)
+	case syncDir:
+		return d.Sync(name)
+	}
+	return nil
+}
+
+func (a *actor) report(s step, result string) {
+	p := a.pass
+	switch s.action {
+	case promote, promoteByLink:
+		p.Record(&p.Report.Promoted, "promoted", a.dir, result)
+	case keep, keepTarget, reportKept:
+		p.Record(&p.Report.Kept, "kept", a.dir, result)
+	case reportBusy:
+		p.Record(&p.Report.Busy, "busy", a.dir, result)
+	case mark:
+		p.Call.Log("marked", result)
+	case remove:
+		if s.file.name.Kind != names.Ordinary { // not our own marker
+			p.Record(&p.Report.Removed, "deleted", a.dir, result)
+		}
+	}
+}
+
+// keptName returns a free name to keep f under. Its digits come from f's
+// modification time, not from chance, so that Inspect and Recover agree.
+func (a *actor) keptName(f file) (string, error) {
+	a.nextKept = max(a.nextKept, f.info.ModTime.UnixMilli())
+	for {
+		name := names.KeptAs(a.base, a.nextKept)
+		a.nextKept++
+		if _, err := a.dir.Lstat(name); err != nil {
+			return name, errs.Ignore(err, fs.ErrNotExist)
+		}
+	}
+}
+
+// keepTarget moves the damaged target aside. A WriteFile takes no lock, so at
+// any moment the target may become a good one, which must then stay or go back.
+func (a *actor) keepTarget(judged file, kept string) error {
+	d := a.dir
+	now, err := d.Lstat(a.base)
+	if err != nil {
+		return err
+	}
+	if now.ID != judged.info.ID || !now.ModTime.Equal(judged.info.ModTime) {
+		return errChanged
+	}
+	if err := d.Rename(a.base, kept); err != nil {
+		return err
+	}
+	data, readErr := d.Read(kept, sizeLimit)
+	if readErr == nil && sha256.Sum256(data) == judged.digest {
+		return nil
+	}
+	if err := moveNew(d, kept, a.base); err != nil {
+		a.pass.Record(&a.pass.Report.Kept, "kept", d, kept)
+		return err
+	}
+	return cmp.Or(readErr, d.Sync(a.base), errChanged)
+}
+
+// moveNew renames an entry that may be the only copy to a name that is free.
+func moveNew(d entry.Dir, from, to string) error {
+	linked, err := d.Claim(from, to)
+	if err != nil || !linked {
+		return err
+	}
+	if err := d.Sync(to); err != nil {
+		return errs.Because(errs.ErrNotDurable, err)
+	}
+	return d.Remove(from)
+}

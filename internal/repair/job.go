@@ -1,0 +1,200 @@
+package repair
+
+import (
+	"crypto/sha256"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/jsontext"
+	"github.com/atomicfile/atomicfile/internal/leftover"
+	"github.com/atomicfile/atomicfile/internal/lockfile"
+	"github.com/atomicfile/atomicfile/internal/names"
+)
+
+// errChanged means that the directory is no longer what was decided on.
+var errChanged = errors.New("kept changing while it was being recovered")
+
+// A job is the work on one target that has backups or unfinished saves.
+type job struct {
+	pass      *leftover.Pass
+	dir       entry.Dir
+	base      string
+	leftovers []names.Name
+	listed    bool // the listing that has the leftovers has the target too
+
+	lock        *lockfile.Lock
+	writersLock lockDir
+	bothLocks   bool // we set out to take the second too
+	busy        bool // someone else holds one of them
+}
+
+func newJob(p *leftover.Pass, d entry.Dir, base string, leftovers []names.Name) *job {
+	return &job{
+		pass: p, dir: d, base: base, leftovers: leftovers,
+		lock:        lockfile.New(d, base, entry.Exclusive),
+		writersLock: lockDir{dir: d, name: names.LockDir(base)},
+		bothLocks:   slices.ContainsFunc(leftovers, byTwoRenames),
+	}
+}
+
+// needed spares the locks where all is well, and backups merely lie beside it.
+func (j *job) needed() bool {
+	if j.bothLocks {
+		return true
+	}
+	target, err := j.judge(names.Name{Base: j.base}, j.pass.Call.Opts.Validate != nil)
+	return err != nil || target.lost()
+}
+
+// tryLocks takes our lock, and the two-rename writer's, or fails with
+// [disk.ErrHeld].
+func (j *job) tryLocks() error {
+	try := j.lock.Try
+	if j.pass.Dry {
+		try = j.lock.Probe
+	}
+	// Where there are no locks, there is no Update to exclude.
+	if err := errs.Ignore(try(), errors.ErrUnsupported); err != nil || !j.bothLocks {
+		return err
+	}
+	err := j.writersLock.take(j.pass)
+	if errors.Is(err, disk.ErrHeld) {
+		j.pass.Record(&j.pass.Report.Busy, "busy", j.dir, j.writersLock.name)
+	}
+	return err
+}
+
+func (j *job) unlock() {
+	defer j.lock.Release()
+	j.pass.Fail(j.dir.Join(j.writersLock.name), j.writersLock.release())
+}
+
+// run decides and acts, and decides again if a live writer gets in between.
+func (j *job) run() error {
+	a := &actor{pass: j.pass, dir: j.dir, base: j.base}
+	for range entry.MaxRaces {
+		if err := j.attempt(a); !errors.Is(err, errChanged) {
+			return err
+		}
+		if err := relist(j.pass, j.dir, j); err != nil {
+			return err
+		}
+	}
+	if j.busy { // then its writer is alive and well
+		return nil
+	}
+	return errChanged
+}
+
+func (j *job) attempt(a *actor) error {
+	s, err := j.survey()
+	if err != nil {
+		return err
+	}
+	if j.writersLock.broken() {
+		j.busy, s.busy = true, true
+	}
+	for _, step := range decide(s) {
+		if err := a.do(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// survey judges the target and its leftovers.
+func (j *job) survey() (state, error) {
+	target, err := j.judge(names.Name{Base: j.base}, true)
+	if err != nil {
+		return state{}, err
+	}
+	if target.condition == missing && j.listed {
+		return state{}, errChanged // its newest backup may be one that we have not seen
+	}
+	s := state{target: target, validated: j.pass.Call.Opts.Validate != nil, busy: j.busy}
+	mayAct := !j.busy || target.lost()
+	slices.SortFunc(j.leftovers, func(a, b names.Name) int { return strings.Compare(a.Base, b.Base) })
+	for _, name := range j.leftovers {
+		if byTwoRenames(name) && !j.bothLocks && !j.busy && !j.pass.Dry { // it came after we chose our locks
+			continue
+		}
+		var list *[]file
+		var read bool
+		switch name.Kind {
+		case names.New:
+			list = &s.temps
+		case names.Backup:
+			list, read = &s.backups, mayAct
+		case names.OtherBackup:
+			list, read = &s.otherBackups, mayAct && s.validated && target.condition != sound
+		default:
+			continue
+		}
+		f, err := j.judge(name, read)
+		switch {
+		case err != nil:
+			return s, err
+		case f.condition != missing:
+			*list = append(*list, f)
+		case name.Kind != names.New && mayAct:
+			return s, errChanged
+		}
+	}
+	return s, nil
+}
+
+// judge looks at a file. If it is not to be read, being there makes it sound.
+func (j *job) judge(name names.Name, read bool) (file, error) {
+	info, err := j.dir.Lstat(name.Base)
+	if err != nil {
+		return file{name: name}, errs.Ignore(err, fs.ErrNotExist)
+	}
+	f := file{name: name, info: info, condition: unclear}
+	if err := j.dir.Trust(info); err != nil || !info.Mode.IsRegular() {
+		return f, err
+	}
+	if !read {
+		f.condition = sound
+		return f, nil
+	}
+	data, err := j.dir.Read(name.Base, sizeLimit)
+	if errors.Is(err, fs.ErrNotExist) {
+		return file{name: name}, nil
+	}
+	if err != nil {
+		// Only a lasting obstacle is a verdict. After any other we know nothing.
+		return f, errs.Ignore(err, fs.ErrPermission, jsontext.ErrTooLarge)
+	}
+	f.digest, f.condition = sha256.Sum256(data), j.conditionOf(data)
+	return f, nil
+}
+
+func (j *job) conditionOf(data []byte) condition {
+	if validate := j.pass.Call.Opts.Validate; validate != nil {
+		if validate(j.dir.Join(j.base), data) != nil {
+			return damaged
+		}
+		return sound
+	}
+	_, err := jsontext.Decode(data)
+	switch {
+	case err == nil:
+		return sound
+	case jsontext.Damaged(err):
+		return damaged
+	}
+	return unclear
+}
+
+func sizeLimit(_ io.ReaderAt, size int64) error {
+	if size > jsontext.MaxSize {
+		return jsontext.ErrTooLarge
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package repair
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/leftover"
+)
+
+// The two-rename writer locks B by making the directory B.lock, and takes one
+// for abandoned if it has not been touched for this long.
+const (
+	abandonedAfter = 31 * time.Second
+	touchEvery     = 5 * time.Second
+)
+
+// A lockDir is that writer's lock.
+type lockDir struct {
+	dir  entry.Dir
+	name string
+
+	mu      sync.Mutex
+	touched time.Time   // its modification time, by which we know it
+	timer   *time.Timer // nil unless we have taken it
+}
+
+// take takes the lock as that writer does, or fails with [disk.ErrHeld].
+func (l *lockDir) take(p *leftover.Pass) error {
+	if err := l.breakAbandoned(p); err != nil || p.Dry {
+		return err
+	}
+	err := p.Call.Retry(l.name, func() error { return l.dir.Raw.Mkdir(l.name, 0o777) })
+	if errors.Is(err, fs.ErrExist) {
+		return disk.ErrHeld
+	}
+	if err != nil {
+		return err
+	}
+	info, err := l.dir.Lstat(l.name)
+	if err != nil {
+		_ = l.dir.Remove(l.name)
+		return err
+	}
+	l.mu.Lock()
+	l.touched, l.timer = info.ModTime, time.AfterFunc(touchEvery, l.touch)
+	l.mu.Unlock()
+	p.Call.Log("locked", l.name)
+	return nil
+}
+
+func (l *lockDir) breakAbandoned(p *leftover.Pass) error {
+	info, err := l.dir.Lstat(l.name)
+	if err != nil {
+		return errs.Ignore(err, fs.ErrNotExist)
+	}
+	if !info.Mode.IsDir() || time.Since(info.ModTime) < abandonedAfter || !l.dir.IsEmptyDir(l.name) {
+		return disk.ErrHeld
+	}
+	if !p.Dry {
+		if err := l.dir.Remove(l.name); err != nil {
+			return err
+		}
+	}
+	p.Record(&p.Report.Removed, "deleted", l.dir, l.name)
+	return nil
+}
+
+// ours reports whether the lock is still the one we made. If this process
+// stood still for long, the writer may have broken it and made its own.
+func (l *lockDir) ours() bool {
+	if time.Now().Round(0).Sub(l.touched).Abs() < touchEvery { // too fresh to have been broken
+		return true
+	}
+	info, err := l.dir.Lstat(l.name)
+	return err == nil && info.ModTime.Equal(l.touched)
+}
+
+// broken reports whether we took the lock and have lost it since.
+func (l *lockDir) broken() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.timer != nil && !l.ours()
+}
+
+func (l *lockDir) touch() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.timer == nil || !l.ours() {
+		return
+	}
+	_ = l.dir.Raw.Touch(l.name)
+	if info, err := l.dir.Lstat(l.name); err == nil {
+		l.touched = info.ModTime
+	}
+	l.timer.Reset(touchEvery)
+}
+
+// release lets go of the lock, if we have it.
+func (l *lockDir) release() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.timer == nil {
+		return nil
+	}
+	l.timer.Stop()
+	l.timer = nil
+	if !l.ours() {
+		return nil
+	}
+	defer l.dir.Call.Log("unlocked", l.name)
+	return l.dir.Remove(l.name)
+}

@@ -1,0 +1,108 @@
+package atomicfile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"path/filepath"
+	"strings"
+
+	"github.com/atomicfile/atomicfile/internal/batch"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/leftover"
+	"github.com/atomicfile/atomicfile/internal/tree"
+)
+
+// WriteFiles is [WriteFile] for each name and content in files, several times
+// faster than a loop. Each file still gets its own sync, but the syncs overlap,
+// and files in one directory share that directory's.
+//
+// Each file is atomic, not the set. A failed file does not stop the rest; the
+// errors come back joined, and each says which outcome its file had. A name
+// given twice ends with its later content. If ctx ends, the files accepted so
+// far are finished, and the error includes the context's, with the name of the
+// file that was turned away, if there is one.
+//
+// Memory and descriptors stay bounded however long the sequence is, and it may
+// reuse a buffer once its yield returns. It must not change what a directory's
+// path means, by a chdir, say, as directories are held open.
+func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.FileMode, opts ...Option) error {
+	c := newCall(context.WithoutCancel(ctx), "write", "", opts)
+	if files == nil {
+		return c.Fail(errs.ErrNilFunc)
+	}
+	b := batch.New(c, func(target *entry.Target, data []byte) (batch.Staged, error) {
+		r := newReplacement(target, perm)
+		err := entry.OrUndo(func() error { return r.stage(data, c.Opts.IfChanged) }, r.discard)
+		return batch.Staged{File: cmp.Or(r.same, r.temp.File), Finish: r.syncAndRename}, err
+	})
+	defer b.Flush() // if files panics
+	var ended error
+	for name, data := range files {
+		if ctx.Err() != nil {
+			ended = c.For(name).Fail(ctx.Err())
+			break
+		}
+		b.Add(name, data)
+	}
+	ended = cmp.Or(ended, ctx.Err()) // the sequence may have stopped itself for that reason
+	b.Flush()
+	return errors.Join(append(b.Errors(), ended)...)
+}
+
+// RemoveAll removes the named file, link or tree in one step: after a crash it
+// is whole or gone, never half there. A missing entry is not an error.
+//
+// It renames the entry to a retired name, syncs the directory, and deletes it.
+// After nil, the entry stays gone through a power cut. After [ErrNotDurable] it
+// is gone, but may come back whole. If only the deleting fails, the error says
+// so and names what remains. [Recover] deletes what either case, or a crash,
+// leaves. Any other error means that nothing has changed.
+func RemoveAll(name string, opts ...Option) error {
+	c := newCall(context.Background(), "remove", name, opts)
+	_, last := filepath.Split(strings.TrimRight(filepath.ToSlash(name), "/"))
+	if name != "" && (last == "" || last == "." || last == "..") {
+		return c.Fail(errs.Invalid("name the directory from its parent"))
+	}
+	target, err := entry.Locate(c, entry.Lookup{Open: entry.OpenExisting})
+	if c.Absent(err) {
+		return nil
+	}
+	if err != nil {
+		return c.Fail(err)
+	}
+	defer target.Dir.Close()
+	return c.Fail(tree.Remove(target))
+}
+
+// Clear removes each entry of dir whose base name keep does not claim, as
+// [RemoveAll] does. A nil keep claims none, and a missing dir is not an error.
+//
+// Each entry goes under its own [Lock], so to protect one, hold [RLock] on it
+// (with [NoFollow] for a symbolic link). Entries in use do not hold up the
+// others, and are waited for until ctx ends. Concurrent calls each apply their
+// own keep. A failed entry does not stop the rest; the errors come back joined.
+//
+// This package's live locks and temps stay. Whatever [Recover] recognises as
+// belonging to a name, such as a backup, shares that name's fate: keep is asked
+// only about the name.
+func Clear(ctx context.Context, dir string, keep func(name string) bool, opts ...Option) error {
+	c := newCall(ctx, "clear", dir, opts)
+	pass, err := leftover.NewPass(c)
+	if err != nil {
+		return c.Fail(err)
+	}
+	d, err := entry.OpenTop(c)
+	if c.Absent(err) {
+		return nil
+	}
+	if err != nil {
+		return c.Fail(err)
+	}
+	defer d.Close()
+	tree.Clear(pass, d, keep)
+	return pass.Err()
+}
