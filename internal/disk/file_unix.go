@@ -3,8 +3,10 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,73 +15,140 @@ type osFile struct {
 	f      *os.File
 	dir    *osDir // nil if opened by path
 	name   string
-	locked bool
+	unlock func() // nil unless locked
 }
 
+func (d *osDir) newFile(fd int, name string) *osFile {
+	return &osFile{f: os.NewFile(uintptr(fd), name), dir: d, name: name}
+}
+
+func (f *osFile) onSMB() bool { return f.dir != nil && f.dir.kind() == smbFS }
+
 func (f *osFile) TryLock(shared bool) error {
-	how := unix.LOCK_EX
+	if f.onSMB() {
+		return f.lockSMB(shared)
+	}
+	return f.flock(shared)
+}
+
+func (f *osFile) flock(shared bool) error {
+	how, fd := unix.LOCK_EX, f.fd()
 	if shared {
 		how = unix.LOCK_SH
 	}
-	err := again(func() error { return unix.Flock(f.fd(), how|unix.LOCK_NB) })
+	err := again(func() error { return unix.Flock(fd, how|unix.LOCK_NB) })
 	if err == unix.EWOULDBLOCK {
 		return ErrHeld
 	}
-	f.locked = f.locked || err == nil
+	if err == nil {
+		// Closing is not enough: a forked child has a copy of the descriptor until it execs.
+		f.unlock = func() { _ = again(func() error { return unix.Flock(fd, unix.LOCK_UN) }) }
+	}
 	return unsupported(err, noLocks)
 }
 
-func (f *osFile) unlock() { _ = again(func() error { return unix.Flock(f.fd(), unix.LOCK_UN) }) }
+func (f *osFile) Close() error {
+	if f.unlock != nil {
+		f.unlock()
+		f.unlock = nil
+	}
+	return bare(f.f.Close())
+}
+
+func (f *osFile) Sync() error {
+	if f.onSMB() {
+		// Linux asks the server to sync only while the file is open for writing.
+		writer, err := f.dir.openat(f.name, unix.O_WRONLY)
+		if err == nil {
+			defer unix.Close(writer)
+		}
+	}
+	return unsupported(fsync(f.f), noSync)
+}
 
 func (f *osFile) Seal() error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
-	if info.Mode&0o111 != 0 {
-		if reader, err := f.dir.Open(f.name, Read); err == nil {
-			return f.handOver(reader.(*osFile))
-		} else if err != unix.EACCES {
-			return err
-		}
-	}
 	// NFS and FUSE report failed writes at any close, also of a duplicate.
 	dup, err := unix.FcntlInt(f.f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	if err := unix.Close(dup); err != unix.EINTR {
+	err = unix.Close(dup)
+	if err != nil && err != unix.EINTR {
 		return err
 	}
-	return nil
+	if info.Mode&0o111 == 0 {
+		return nil
+	}
+	return f.handOver(f.dir.openat)
 }
 
-// handOver swaps f's descriptor for a read-only one without dropping the
-// lock, because a program cannot be started while it is open for writing.
-func (f *osFile) handOver(reader *osFile) error {
-	if f.locked {
-		if err := errors.Join(f.TryLock(true), reader.TryLock(true)); err != nil {
-			reader.Close()
-			return err
-		}
+// handOver swaps f's descriptor for a read-only one, because a program cannot be started while it is open for
+// writing. That is only a comfort: if the file cannot be opened or the lock passed on, f stays as it is.
+func (f *osFile) handOver(open func(name string, flags int) (int, error)) error {
+	fd, err := open(f.name, unix.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	reader := f.dir.newFile(fd, f.name)
+	if f.unlock != nil && errors.Join(f.TryLock(true), reader.TryLock(true)) != nil {
+		reader.Close()
+		return nil
 	}
 	writer := *f
 	*f = *reader
 	return writer.Close()
 }
 
-func (f *osFile) Close() error {
-	if f.locked {
-		// Closing is not enough: a forked child has a copy of the descriptor
-		// until it execs, and Windows may release late.
-		f.locked = false
-		f.unlock()
+func (f *osFile) Expose() (*os.File, error) {
+	path, err := f.dir.Path()
+	if err != nil {
+		return nil, err
 	}
-	return bare(f.f.Close())
+	if f.onSMB() { // if the file is read-only, no later sync will reach the server
+		err = fsync(f.f)
+	}
+	err = cmp.Or(err, f.handOver(f.dir.openOwn))
+	if err != nil {
+		return nil, bare(err)
+	}
+	fd, err := f.dir.openOwn(f.name, unix.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	// Not filepath.Join, which would misread ".." after a link.
+	return os.NewFile(uintptr(fd), strings.TrimSuffix(path, "/")+"/"+f.name), nil
 }
 
-func (f *osFile) Sync() error { return unsupported(fsync(f.f), noSync) }
+func (d *osDir) openToFlush(name string) (File, error) {
+	flags := unix.O_RDONLY
+	if d.kind() == smbFS { // see Sync
+		flags = unix.O_WRONLY
+	}
+	fd, err := d.openOwn(name, flags)
+	if err != nil {
+		return nil, err
+	}
+	return d.newFile(fd, name), nil
+}
 
-func (f *osFile) Expose() (*os.File, error) { return nil, errors.ErrUnsupported }
-
-func (d *osDir) openToFlush(name string) (File, error) { return d.Open(name, Read) }
+// openOwn opens a file of ours that is not yet published. If its mode forbids that, it lifts the mode for a moment.
+func (d *osDir) openOwn(name string, flags int) (int, error) {
+	fd, denied := d.openat(name, flags)
+	if !errors.Is(denied, unix.EACCES) {
+		return fd, denied
+	}
+	info, err := d.Lstat(name)
+	if err != nil || !info.Mode.IsRegular() || d.root.Chmod(name, info.Mode|0o600) != nil {
+		return -1, denied
+	}
+	fd, err = d.openat(name, flags)
+	restoreErr := bare(d.root.Chmod(name, info.Mode))
+	if err == nil && restoreErr != nil {
+		unix.Close(fd)
+	}
+	return fd, cmp.Or(err, restoreErr)
+}

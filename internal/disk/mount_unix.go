@@ -2,11 +2,39 @@
 
 package disk
 
-// A mount is what is known of a directory's filesystem.
-type mount struct{}
+import (
+	"sync"
 
-func (d *osDir) Local() bool    { return true }
-func (d *osDir) Refresh(string) {}
+	"golang.org/x/sys/unix"
+)
+
+// An fsKind is a family of filesystems that are treated alike.
+type fsKind int
+
+const (
+	otherFS fsKind = iota // NFS, FUSE, and all that we have never heard of
+	localFS
+	smbFS
+)
+
+// A mount is what is known of a directory's filesystem.
+type mount struct {
+	once sync.Once
+	kind fsKind
+}
+
+// kind asks only when it first matters, as on a share that is a round trip.
+func (d *osDir) kind() fsKind {
+	d.mount.once.Do(func() { d.mount.kind = kindOf(d.fd()) })
+	return d.mount.kind
+}
+
+func (d *osDir) Local() bool { return d.kind() == localFS }
 
 // explain marks an error whose code has a meaning of its own on this filesystem.
-func (d *osDir) explain(err error) error { return err }
+func (d *osDir) explain(err error) error {
+	if (err == unix.EACCES || err == unix.EBUSY) && d.kind() == smbFS {
+		return InUse{err}
+	}
+	return err
+}

@@ -1,0 +1,18 @@
+//go:build darwin || dragonfly || freebsd || netbsd || openbsd
+
+package disk
+
+func kindOf(dir int) fsKind {
+	switch fsName(dir) {
+	case "apfs", "hfs", "ufs", "ffs", "zfs", "hammer", "hammer2", "tmpfs", "mfs", "ext2fs", "msdos", "msdosfs", "exfat":
+		return localFS
+	case "smbfs":
+		return smbFS
+	}
+	return otherFS
+}
+
+// Refresh does nothing, as these systems have no call for it.
+func (d *osDir) Refresh(string) {}
+
+func (f *osFile) lockSMB(shared bool) error { return f.flock(shared) }

@@ -1,0 +1,10 @@
+package disk
+
+import "golang.org/x/sys/unix"
+
+// fsName returns the type of a directory's filesystem, or nothing if it is not to be had.
+func fsName(dir int) string {
+	var st unix.Statvfs_t
+	_ = again(func() error { return unix.Fstatvfs(dir, &st) })
+	return unix.ByteSliceToString(st.Fstypename[:])
+}
