@@ -1,0 +1,174 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/atomicfile/atomicfile"
+)
+
+func addOne(old []byte) ([]byte, error) {
+	if old == nil {
+		return []byte("1"), nil
+	}
+	count, err := strconv.Atoi(string(old))
+	return []byte(strconv.Itoa(count + 1)), err
+}
+
+// counts asserts a counter's value as the next Update would find it.
+func (p *place) counts(path string, want int) {
+	p.t.Helper()
+	var got string
+	p.ok(atomicfile.Update(p.ctx, path, 0o644, func(old []byte) ([]byte, error) {
+		got = string(old)
+		return old, nil
+	}))
+	equal(p, "the counter", got, strconv.Itoa(want))
+}
+
+// barred asserts that no mount gives the exclusive lock. It goes round twice, as a failed try must not free the lock.
+func (p *place) barred(name string) {
+	p.t.Helper()
+	for n := range 4 {
+		unlock, err := atomicfile.TryLock(p.from(n, name))
+		if err == nil {
+			_ = unlock()
+			p.t.Fatalf("%s was locked by two at once", p.from(n, name))
+		}
+		p.fails(err, atomicfile.ErrLocked)
+	}
+}
+
+// free asserts that each mount gives the exclusive lock.
+func (p *place) free(name string) {
+	p.t.Helper()
+	for n := range 2 {
+		unlock, err := atomicfile.Lock(p.ctx, p.from(n, name))
+		p.ok(err)
+		p.ok(unlock())
+	}
+}
+
+func checkLocks(p *place) {
+	unlock, err := atomicfile.TryLock(p.path("name"))
+	if !p.needs(p.has.locks, err) {
+		_, err = atomicfile.RLock(p.ctx, p.path("name"))
+		p.fails(err, errors.ErrUnsupported)
+		p.lists()
+		return
+	}
+	defer unlock()
+	p.barred("name")
+	brief, cancel := context.WithTimeout(p.ctx, 100*time.Millisecond)
+	defer cancel()
+	_, err = atomicfile.RLock(brief, p.path("name"))
+	p.fails(err, atomicfile.ErrLocked)
+
+	// Neither a program that reads every file, as a backup does, nor Recover may free the lock.
+	for _, name := range p.entries() {
+		_, _ = os.ReadFile(p.path(name))
+	}
+	_, err = atomicfile.Recover(p.ctx, p.dir)
+	p.ok(err)
+	p.barred("name")
+	p.ok(unlock())
+	p.free("name")
+
+	var readers []func() error
+	for n := range 3 {
+		unlock, err := atomicfile.RLock(p.ctx, p.from(n, "name"))
+		p.ok(err)
+		defer unlock()
+		readers = append(readers, unlock)
+	}
+	for _, unlock := range readers {
+		p.barred("name")
+		p.ok(unlock())
+	}
+	p.free("name")
+	p.lists()
+}
+
+func checkProcessLocks(p *place) {
+	unlock, err := atomicfile.Lock(p.ctx, p.path("name"))
+	if !p.needs(p.has.locks, err) {
+		return
+	}
+	defer unlock()
+	p.barred("name")
+	for n := range 2 {
+		p.start("try", p.from(n, "name")).says("locked")
+	}
+	p.ok(unlock())
+
+	// The first and the last share a mount.
+	var readers []*child
+	for n := range 3 {
+		reader := p.start("read", p.from(n, "name"))
+		reader.says("stopped")
+		readers = append(readers, reader)
+	}
+	for _, reader := range readers {
+		p.barred("name")
+		reader.kill()
+	}
+	p.free("name")
+}
+
+func checkTurns(p *place) {
+	for turn := range 10 {
+		// A plain read in between fills this client's cache with what is about to be stale.
+		_, _ = os.ReadFile(p.from(turn+1, "counter"))
+		if !p.needs(p.has.locks, atomicfile.Update(p.ctx, p.from(turn, "counter"), 0o644, addOne)) {
+			p.lists()
+			return
+		}
+	}
+	p.counts(p.path("counter"), 10)
+}
+
+func checkCounter(p *place) {
+	const adders = 4
+	if !p.needs(p.has.locks, atomicfile.Update(p.ctx, p.path("counter"), 0o644, addOne)) {
+		return
+	}
+	want := 1
+	round := 0
+	stop := p.repeat(func() error {
+		round++
+		time.Sleep(2 * time.Millisecond)
+		_, err := atomicfile.Recover(p.ctx, p.from(round, "."))
+		return err
+	})
+	var running []*child
+	for n := range adders {
+		running = append(running, p.start("add", p.from(n, "counter")))
+	}
+	victims := []struct {
+		step string
+		adds int
+	}{{"temp created", 0}, {"temp written", 0}, {"file synced", 0}, {"renamed", 1}}
+	for n, v := range victims {
+		victim := p.start("add until", p.from(n, "counter"), v.step)
+		victim.says("stopped")
+		victim.kill()
+		want += v.adds
+	}
+	for _, adder := range running {
+		var added int
+		_, err := fmt.Sscan(adder.finish(), &added)
+		p.ok(err)
+		want += added
+	}
+	p.ok(stop())
+	p.counts(p.path("counter"), want)
+	p.t.Logf("%d updates were kept, beside %d kills and %d runs of Recover", want, len(victims), round)
+
+	_, err := atomicfile.Recover(p.ctx, p.dir)
+	p.ok(err)
+	p.lists("counter")
+}

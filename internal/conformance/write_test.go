@@ -1,0 +1,239 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/atomicfile/atomicfile"
+)
+
+func checkWrite(p *place) {
+	for _, content := range []string{"first", "a longer second", ""} {
+		p.ok(p.write("file", content))
+		p.holds("file", content)
+	}
+	p.ok(p.write("file", "fast", atomicfile.NoSync()))
+	p.holds("file", "fast")
+
+	p.fails(p.write("a/b/file", "deep"), fs.ErrNotExist)
+	p.ok(p.write("a/b/file", "deep", atomicfile.WithParents(0o755)))
+	p.holds("a/b/file", "deep")
+	p.fails(p.write("a", "over a directory"), atomicfile.ErrNotReplaceable)
+	p.lists("a", "file")
+}
+
+func checkStream(p *place) {
+	p.put("file", "old")
+	abandoned, err := atomicfile.Create(p.path("file"), 0o644)
+	p.ok(err)
+	_, err = abandoned.WriteString("never seen")
+	p.ok(errors.Join(err, abandoned.Close()))
+
+	f, err := atomicfile.Create(p.path("file"), 0o644)
+	p.ok(err)
+	defer f.Close()
+	_, err = f.ReadFrom(strings.NewReader("?ew"))
+	p.ok(err)
+	_, err = f.WriteAt([]byte("n"), 0)
+	p.ok(err)
+	p.holds("file", "old")
+	p.ok(f.Commit())
+	p.lists("file")
+
+	reader, err := atomicfile.Open(p.path("file"))
+	p.ok(err)
+	defer reader.Close()
+	data, err := io.ReadAll(reader)
+	p.ok(err)
+	equal(p, "the committed content", string(data), "new")
+}
+
+// checkModes compares with package os, which also says what is right where the filesystem makes modes up.
+func checkModes(p *place) {
+	for name, perm := range map[string]fs.FileMode{"private": 0o600, "public": 0o644, "program": 0o755} {
+		p.ok(os.WriteFile(p.path(name+".control"), nil, perm))
+		want := p.stat(name + ".control").Mode()
+		p.ok(atomicfile.WriteFile(p.path(name), nil, perm))
+		equal(p, "the mode of a new "+name+" file", p.stat(name).Mode(), want)
+		p.ok(atomicfile.WriteFile(p.path(name), []byte("again"), 0o666))
+		equal(p, "the mode of a replaced "+name+" file", p.stat(name).Mode(), want)
+	}
+	for _, perm := range []fs.FileMode{0o444, 0o400, 0o640} {
+		p.ok(atomicfile.WriteFile(p.path("exact"), []byte(perm.String()), perm, atomicfile.ExactPerm()))
+		p.holds("exact", perm.String())
+		if p.has.modes {
+			equal(p, "the exact mode", p.stat("exact").Mode(), perm)
+		}
+	}
+}
+
+func checkJSON(p *place) {
+	type state struct{ Count int }
+	var got state
+	p.fails(atomicfile.ReadJSON(p.path("state"), &got), fs.ErrNotExist)
+	p.ok(atomicfile.WriteJSON(p.path("state"), state{7}, 0o644))
+	p.ok(atomicfile.ReadJSON(p.path("state"), &got))
+	equal(p, "the value", got, state{7})
+
+	err := atomicfile.UpdateJSON(p.ctx, p.path("state"), 0o644, func(s *state) error {
+		s.Count++
+		return nil
+	})
+	if p.needs(p.has.locks, err) {
+		p.holds("state", `{"Count":8}`+"\n")
+	}
+	p.put("torn", `{"Count":`)
+	p.fails(atomicfile.ReadJSON(p.path("torn"), &got), atomicfile.ErrCorrupt)
+}
+
+func checkWriteFiles(p *place) {
+	var names []string
+	for i := range 12 {
+		names = append(names, fmt.Sprint("file", i))
+	}
+	p.put(names[0], "old")
+	files := func(yield func(string, []byte) bool) {
+		for _, name := range names {
+			if !yield(p.path(name), []byte(name)) {
+				return
+			}
+		}
+	}
+	p.ok(atomicfile.WriteFiles(p.ctx, files, 0o644))
+	for _, name := range names {
+		p.holds(name, name)
+	}
+	p.lists(names...)
+}
+
+func checkQueue(p *place) {
+	q := atomicfile.NewQueue()
+	for i := range 20 {
+		q.WriteJSON(p.path("state"), i, 0o644)
+	}
+	p.ok(q.Flush(p.ctx))
+	p.holds("state", "19\n")
+
+	q.WriteFile(p.path("state"), []byte("41"), 0o644)
+	q.Update(p.path("state"), 0o644, addOne)
+	if p.needs(p.has.locks, q.Close(p.ctx)) {
+		p.holds("state", "42")
+	}
+	p.lists("state")
+}
+
+func checkIfAbsent(p *place) {
+	const creators = 4
+	results := make(chan error)
+	for n := range creators {
+		go func() {
+			results <- atomicfile.WriteFile(p.from(n, "file"), []byte("won"), 0o644, atomicfile.IfAbsent())
+		}()
+	}
+	var others []error
+	for range creators {
+		err := <-results
+		if !errors.Is(err, fs.ErrExist) {
+			others = append(others, err)
+		}
+	}
+	if !p.needs(p.has.canCreate(), errors.Join(others...)) {
+		p.lists()
+		return
+	}
+	equal(p, "winners", len(others), 1)
+	p.fails(p.write("file", "late", atomicfile.IfAbsent()), fs.ErrExist)
+	p.holds("file", "won")
+}
+
+func checkIfChanged(p *place) {
+	p.put("file", "same")
+	p.age("file")
+	before := p.stat("file").ModTime()
+	p.ok(p.write("file", "same", atomicfile.IfChanged()))
+	equal(p, "the modification time is kept", p.stat("file").ModTime().Equal(before), true)
+	p.ok(p.write("file", "else", atomicfile.IfChanged()))
+	p.holds("file", "else")
+}
+
+func checkSymlink(p *place) {
+	p.put("a", "a")
+	p.put("b", "b")
+	err := atomicfile.Symlink("a", p.path("link"))
+	if !p.has.symlinks {
+		// Each filesystem refuses in its own words, and they are passed on as os.Symlink passes them on.
+		equal(p, "a link that cannot be made is an error", err != nil, true)
+		p.t.Logf("unsupported here: %v", err)
+		p.lists("a", "b")
+		return
+	}
+	p.ok(err)
+	p.ok(atomicfile.Symlink("b", p.path("link")))
+	p.ok(p.write("link", "through"))
+	p.holds("b", "through")
+	p.ok(p.write("link", "instead", atomicfile.NoFollow()))
+	p.holds("link", "instead")
+	p.holds("b", "through")
+	p.lists("a", "b", "link")
+}
+
+func checkRoot(p *place) {
+	p.put("inside/file", "old")
+	root, err := os.OpenRoot(p.path("inside"))
+	p.ok(err)
+	defer root.Close()
+	p.ok(atomicfile.WriteFile("file", []byte("new"), 0o644, atomicfile.WithRoot(root)))
+	p.holds("inside/file", "new")
+	err = atomicfile.WriteFile("../outside", nil, 0o644, atomicfile.WithRoot(root))
+	equal(p, "a write outside the root is an error", err != nil, true)
+	p.lists("inside")
+}
+
+func checkReader(p *place) {
+	versions := []string{strings.Repeat("a", 9000), strings.Repeat("b", 5000)}
+	p.put("file", versions[0])
+	missed := 0
+	stop := p.repeat(func() error {
+		data, err := atomicfile.ReadFile(p.path("file"))
+		if errors.Is(err, fs.ErrNotExist) {
+			missed++
+			return nil
+		}
+		if err == nil && string(data) != versions[0] && string(data) != versions[1] {
+			return fmt.Errorf("read %d bytes that are neither version", len(data))
+		}
+		return err
+	})
+	for i := range 30 {
+		p.ok(p.write("file", versions[(i+1)%2]))
+	}
+	p.ok(stop())
+	if missed == 0 {
+		return
+	}
+	if !p.has.renameHides && !renameHides(p, math.MaxInt, 30*time.Second) {
+		p.t.Fatalf("the name was absent %d times, and under os.Rename never", missed)
+	}
+	p.t.Logf("the name was absent %d times, as it can be under os.Rename", missed)
+}
+
+func checkOpenTarget(p *place) {
+	for n := range 2 {
+		name := fmt.Sprint("file", n)
+		p.put(name, "old")
+		reader, err := os.Open(p.from(n, name))
+		p.ok(err)
+		closed := make(chan error, 1)
+		time.AfterFunc(300*time.Millisecond, func() { closed <- reader.Close() })
+		p.ok(p.write(name, "new"))
+		<-closed
+		p.holds(name, "new")
+	}
+	p.lists("file0", "file1")
+}
