@@ -12,7 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -26,23 +26,6 @@ import (
 	"github.com/atomicfile/atomicfile/internal/sim"
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
-
-func TestEachOperationLeavesItsResultAndNothingElse(t *testing.T) {
-	for _, op := range operations {
-		t.Run(op.name, func(t *testing.T) {
-			if op.links {
-				testkit.NeedSymlinks(t)
-			}
-			dir := testkit.Plant(t, op.before)
-			require.NoError(t, op.run(dir+"/"))
-			assert.Equal(t, op.after, testkit.Look(t, dir))
-
-			dir = testkit.Plant(t, op.before)
-			require.NoError(t, op.run("", atomicfile.WithRoot(testkit.OpenRoot(t, dir))))
-			assert.Equal(t, op.after, testkit.Look(t, dir))
-		})
-	}
-}
 
 func TestReaderSeesOldOrNewAtEveryStep(t *testing.T) {
 	dir, seen := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})+"/", ""
@@ -173,7 +156,7 @@ func TestChdirBeforeCommitDoesNotMoveTheFile(t *testing.T) {
 func TestIfChangedLeavesAnEqualFileAlone(t *testing.T) {
 	for function, call := range testkit.Writers {
 		name := testkit.Plant(t, sim.Tree{"f": testkit.NewJSON}) + "/f"
-		testkit.Age(t, name, 1e12)
+		testkit.Age(t, name, time.Hour)
 		before := testkit.Stat(t, name)
 		require.NoError(t, call(name, atomicfile.IfChanged()))
 		assert.True(t, os.SameFile(before, testkit.Stat(t, name)), function)
@@ -203,43 +186,24 @@ func TestExactPermReplacesAReadOnlyFile(t *testing.T) {
 
 func TestSyncOptionsSkipJustTheirSyncs(t *testing.T) {
 	for function, call := range testkit.Writers {
-		for want, opt := range map[string]atomicfile.Option{"File.Sync Dir.Sync ": nil, "File.Sync ": atomicfile.NoDirSync(), "": atomicfile.NoSync()} {
-			syncs := ""
-			require.NoError(t, call(t.TempDir()+"/f", opt, testkit.Hooked(func(c sim.Call, do func() error) error {
-				if c.Op == sim.FileSync || c.Op == sim.DirSync {
-					syncs += string(c.Op) + " "
+		for _, c := range []struct {
+			opt  atomicfile.Option
+			want []sim.Op
+		}{
+			{nil, []sim.Op{sim.FileSync, sim.DirSync}},
+			{atomicfile.NoDirSync(), []sim.Op{sim.FileSync}},
+			{atomicfile.NoSync(), nil},
+		} {
+			var syncs []sim.Op
+			require.NoError(t, call(t.TempDir()+"/f", c.opt, testkit.Hooked(func(call sim.Call, do func() error) error {
+				if call.Op == sim.FileSync || call.Op == sim.DirSync {
+					syncs = append(syncs, call.Op)
 				}
 				return do()
 			})))
-			assert.Equal(t, want, syncs, function)
+			assert.Equal(t, c.want, syncs, function)
 		}
 	}
-}
-
-func TestNothingGetsOutOfARoot(t *testing.T) {
-	files := sim.Tree{"out": sim.Directory, "out/f": testkit.OldJSON, "out/" + testkit.Backup1: testkit.OldJSON, "root": sim.Directory, "root/d": sim.Directory}
-	top := testkit.Plant(t, files)
-	escapes := []string{"../out/f", "d/../../out/f", "../new/f", "..", filepath.Join(top, "out", "f")}
-	links := map[string]bool{}
-	if runtime.GOOS != "windows" {
-		testkit.PlantIn(t, top, sim.Tree{"root/up": "-> ../out", "root/abs": "-> " + top + "/out", "root/lf": "-> ../out/f", "root/la": "-> " + top + "/out/f", "root/ln": "-> ../out/new"})
-		escapes = append(escapes, "up/f", "abs/f", "up/new/f", "up/../out/f", "lf", "la", "ln", "up")
-		links = map[string]bool{"lf": true, "la": true, "ln": true, "up": true}
-	}
-	before, root := testkit.Look(t, top), atomicfile.WithRoot(testkit.OpenRoot(t, top+"/root"))
-	for function, call := range testkit.Functions {
-		for _, name := range escapes {
-			if !links[name] || function != "Symlink" && function != "RemoveAll" { // those act on the link
-				require.Error(t, call(name, root, atomicfile.WithParents(0o755)), "%s(%q)", function, name)
-			}
-		}
-	}
-	require.Error(t, testkit.Lock(".", root), "its lock file would lie outside")
-	require.NoError(t, testkit.Recover(".", root))
-	assert.Equal(t, before, testkit.Look(t, top))
-	require.NoError(t, testkit.Clear(".", root))
-	delete(files, "root/d")
-	assert.Equal(t, files, testkit.Look(t, top))
 }
 
 func TestLogTellsProcessWriteAndStep(t *testing.T) {
@@ -287,18 +251,6 @@ func TestSymlinkActsOnTheLinkItself(t *testing.T) {
 	}, testkit.Look(t, dir))
 }
 
-func TestNoFollowReplacesTheLink(t *testing.T) {
-	testkit.NeedSymlinks(t)
-	for function, call := range testkit.Writers {
-		dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON, "l": "-> f"})
-		require.NoError(t, call(dir+"/l", atomicfile.NoFollow()))
-		assert.Equal(t, sim.Tree{"f": testkit.OldJSON, "l": testkit.NewJSON}, testkit.Look(t, dir), function)
-	}
-	dir := testkit.Plant(t, sim.Tree{"f": "a", "l": "-> f"})
-	require.NoError(t, atomicfile.Update(context.Background(), dir+"/l", 0o644, testkit.Appending("b"), atomicfile.NoFollow()))
-	assert.Equal(t, sim.Tree{"f": "a", "l": "ab"}, testkit.Look(t, dir))
-}
-
 func TestCommitRefusesAWriteThatHasNotReturned(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	f, err := atomicfile.Create(dir+"/f", 0o644)
@@ -328,6 +280,7 @@ func TestCloseDuringALongCopyIsSafe(t *testing.T) {
 	dir := t.TempDir()
 	f, err := atomicfile.Create(dir+"/f", 0o644)
 	require.NoError(t, err)
+	errRefused := errors.New("refused")
 	rest, end := io.Pipe()
 	time.AfterFunc(200*time.Millisecond, func() { end.CloseWithError(cmp.Or(f.Close(), errRefused)) })
 	require.Error(t, testkit.ErrorOf(f.ReadFrom(io.MultiReader(bytes.NewReader(make([]byte, 8<<20)), sleeper{}, rest))))
@@ -339,3 +292,27 @@ func TestCloseDuringALongCopyIsSafe(t *testing.T) {
 type sleeper struct{}
 
 func (sleeper) Read([]byte) (int, error) { time.Sleep(300 * time.Millisecond); return 0, io.EOF }
+
+func TestUpdate(t *testing.T) {
+	dir := testkit.Plant(t, sim.Tree{"empty": "", "f": "abc"}) + "/"
+	update := func(name string, fn func([]byte) ([]byte, error)) error {
+		return atomicfile.Update(t.Context(), dir+name, 0o644, fn)
+	}
+	isNil := func(old []byte) ([]byte, error) { return fmt.Append(nil, old == nil), nil }
+	require.NoError(t, errors.Join(update("missing", isNil), update("empty", isNil)))
+
+	before := testkit.Stat(t, dir+"f")
+	require.NoError(t, update("f", testkit.Appending("")))
+	assert.True(t, os.SameFile(before, testkit.Stat(t, dir+"f")), "unchanged bytes are not rewritten")
+	require.NoError(t, update("f", func(old []byte) ([]byte, error) { slices.Reverse(old); return old, nil }))
+	assert.Equal(t, fs.ErrClosed, update("f", func([]byte) ([]byte, error) { return []byte("x"), fs.ErrClosed }))
+	assert.PanicsWithValue(t, "boom", func() { _ = update("f", func([]byte) ([]byte, error) { panic("boom") }) })
+	assert.Equal(t, sim.Tree{"missing": "true", "empty": "false", "f": "cba"}, testkit.Look(t, dir))
+}
+
+func TestReportLogsAsAGroup(t *testing.T) {
+	var log bytes.Buffer
+	report := atomicfile.Report{Promoted: []string{"f"}, Busy: []string{"g"}}
+	slog.New(slog.NewTextHandler(&log, nil)).Info("x", "a", report, "b", atomicfile.Report{})
+	assert.Contains(t, log.String(), `a.promoted=[f] a.busy=[g] b="nothing to recover"`)
+}

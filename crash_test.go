@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,72 +20,41 @@ import (
 
 // These tests use real processes on the real system.
 
+func TestMain(m *testing.M) {
+	testkit.Main(m, testkit.Roles{"write": writeRole, "create": createRole})
+}
+
+// writeRole replaces a file so many times, and says when it has begun.
+func writeRole(args []string) error {
+	data := big(os.Getpid())
+	fmt.Println("ready")
+	for range testkit.Atoi(args[1]) {
+		if err := atomicfile.WriteFile(args[0], data, 0o644, testkit.LogTo(args[2])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createRole races to create a file, and says so if it wins.
+func createRole(args []string) error {
+	data := big(testkit.Atoi(args[1]))
+	testkit.Ready()
+	err := atomicfile.WriteFile(args[0], data, 0o644, atomicfile.IfAbsent())
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err == nil {
+		fmt.Println("won")
+	}
+	return err
+}
+
 const bigSize = 2_099_200
 
 func big(fill int) []byte { return bytes.Repeat([]byte{byte(fill)}, bigSize) }
 
 func uniform(data []byte) bool { return len(data) == bigSize && bytes.Count(data, data[:1]) == bigSize }
-
-func init() {
-	// stop runs an operation, and waits to be killed at its nth step.
-	roles["stop"] = func(args []string) error {
-		var steps atomic.Int64
-		return named(args[0]).run(args[1], testkit.OnStep(func(step string) {
-			fmt.Fprintln(testkit.Appender(args[3]), step)
-			if int(steps.Add(1)) == testkit.Atoi(args[2]) {
-				testkit.Ready()
-			}
-		}))
-	}
-	// write replaces a file so many times, and says when it has begun.
-	roles["write"] = func(args []string) error {
-		data := big(os.Getpid())
-		fmt.Println("ready")
-		for range testkit.Atoi(args[1]) {
-			if err := atomicfile.WriteFile(args[0], data, 0o644, testkit.LogTo(args[2])); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	roles["create"] = func(args []string) error {
-		data := big(testkit.Atoi(args[1]))
-		testkit.Ready()
-		err := atomicfile.WriteFile(args[0], data, 0o644, atomicfile.IfAbsent())
-		if err == nil {
-			fmt.Println("won")
-		} else if errors.Is(err, fs.ErrExist) {
-			return nil
-		}
-		return err
-	}
-}
-
-func TestKillAtEachStep(t *testing.T) {
-	t.Parallel()
-	for _, op := range operations {
-		t.Run(op.name, func(t *testing.T) {
-			if op.links {
-				testkit.NeedSymlinks(t)
-			}
-			for n := 1; ; n++ {
-				dir, log := testkit.Evidence(t)
-				c := testkit.Spawn(t, "stop", op.name, testkit.PlantIn(t, dir, op.before)+"/", strconv.Itoa(n), log)
-				if c.Line() == "" {
-					require.NoError(t, testkit.ErrorOf(c.Wait()))
-					require.NoError(t, op.done(testkit.Look(t, dir)))
-					require.Greater(t, n, 3, "too few steps are logged")
-					return
-				}
-				c.Kill()
-				require.NoError(t, op.whole(testkit.Look(t, dir)), "killed at step %d", n)
-				_ = os.Chtimes(dir+"/f.lock", time.Time{}, time.Now().Add(-time.Minute))
-				testkit.RecoverAfterKill(t, dir)
-				require.NoError(t, errors.Join(op.whole(testkit.Look(t, dir)), testkit.Clean(testkit.Look(t, dir))), "killed at step %d", n)
-			}
-		})
-	}
-}
 
 func TestKillAtRandom(t *testing.T) {
 	t.Parallel()
@@ -157,4 +125,14 @@ func TestOfTwentyCreatorsOneWins(t *testing.T) {
 	left := testkit.Look(t, dir)
 	assert.Len(t, left, 1)
 	assert.True(t, bytes.Equal(big(winners[0]), []byte(left["f"])))
+}
+
+func TestTwoTightReadersBesideTwoWriters(t *testing.T) {
+	dir, log := testkit.Evidence(t)
+	require.NoError(t, os.WriteFile(dir+"/f", big(0), 0o644))
+	stop1, stop2 := testkit.Loop(t, readsWhole(dir+"/f")), testkit.Loop(t, readsWhole(dir+"/f"))
+	for _, c := range []*testkit.Child{testkit.Spawn(t, "write", dir+"/f", "20", log), testkit.Spawn(t, "write", dir+"/f", "20", log)} {
+		require.NoError(t, testkit.ErrorOf(c.Wait()))
+	}
+	assert.Positive(t, min(stop1(), stop2()))
 }

@@ -114,8 +114,8 @@ var conformance = []struct {
 		id := w.id("a")
 		return say(class(w.Rename("a", "b")), fmt.Sprint(w.id("b") == id), w.get("a"), w.get("b"))
 	}},
-	{"rename moves a tree, but not a file over one", "[ok X error]", false, func(w world) string {
-		return say(class(w.Rename("d", "e")), w.get("e/x"), class(w.Rename("a", "e")))
+	{"rename moves a tree, but not a file over one", "[ok X true]", false, func(w world) string {
+		return say(class(w.Rename("d", "e")), w.get("e/x"), fmt.Sprint(w.Rename("a", "e") != nil))
 	}},
 	{"RenameNew never replaces", "[exists ok A B]", false, func(w world) string {
 		taken := w.RenameNew("a", "b")

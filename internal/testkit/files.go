@@ -46,18 +46,23 @@ func Plant(t *testing.T, files sim.Tree) string {
 // PlantIn makes files, and any parents that they lack, in dir. It returns dir.
 func PlantIn(t *testing.T, dir string, files sim.Tree) string {
 	t.Helper()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	links := map[string]string{}
+	for name, content := range files {
 		path := filepath.Join(dir, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		text, isLink := strings.CutPrefix(files[name], "-> ")
+		text, isLink := strings.CutPrefix(content, "-> ")
 		switch {
 		case isLink:
-			require.NoError(t, os.Symlink(text, path))
-		case files[name] == sim.Directory:
+			links[path] = text
+		case content == sim.Directory:
 			require.NoError(t, os.MkdirAll(path, 0o755))
 		default:
-			require.NoError(t, os.WriteFile(path, []byte(files[name]), 0o644))
+			require.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 		}
+	}
+	// Links come last, as Windows makes a link to a directory only if that exists.
+	for _, path := range slices.Sorted(maps.Keys(links)) {
+		require.NoError(t, os.Symlink(links[path], path))
 	}
 	return dir
 }

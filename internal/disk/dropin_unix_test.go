@@ -1,19 +1,19 @@
 //go:build unix
 
-package atomicfile_test
+package disk_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
-	"syscall"
 	"testing"
 
 	"github.com/google/renameio/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/atomicfile/atomicfile"
 	"github.com/atomicfile/atomicfile/internal/sim"
@@ -60,15 +60,16 @@ func TestAgreesWithRenameio(t *testing.T) {
 
 func TestFIFOIsRefusedRatherThanWaitedOn(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{"link": "-> fifo"})
-	require.NoError(t, errors.Join(syscall.Mkfifo(dir+"/fifo", 0o644), syscall.Mkfifo(dir+"/.f.atomicfile-lock", 0o644)))
+	require.NoError(t, errors.Join(unix.Mkfifo(dir+"/fifo", 0o644), unix.Mkfifo(dir+"/.f.atomicfile-lock", 0o644)))
 	for _, function := range []string{"ReadFile", "ReadJSON", "Open"} {
 		require.ErrorIs(t, testkit.Functions[function](dir+"/fifo"), fs.ErrInvalid, function)
 		require.ErrorIs(t, testkit.Functions[function](dir+"/link"), fs.ErrInvalid, function)
 	}
-	for function, call := range testkit.Functions {
-		if function != "Recover" && function != "Inspect" {
-			require.Error(t, call(dir+"/fifo/x"), function)
-		}
+	calls := maps.Clone(testkit.Functions)
+	delete(calls, "Recover") // to these two, a path that leads nowhere has nothing to recover
+	delete(calls, "Inspect")
+	for function, call := range calls {
+		require.Error(t, call(dir+"/fifo/x"), function)
 	}
 	require.Error(t, testkit.Lock(dir+"/f"))
 	require.NoError(t, testkit.Recover(dir+"/fifo"))
@@ -80,34 +81,4 @@ func TestModeChangedBeforeCommitIsKept(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(os.Chmod(name, 0o600), f.Commit()))
 	assert.Equal(t, fs.FileMode(0o600), testkit.Stat(t, name).Mode())
-}
-
-func init() {
-	roles["frugal"] = func(args []string) error {
-		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 256, Max: 256}); err != nil {
-			return err
-		}
-		parents := atomicfile.WithParents(0o755)
-		q := atomicfile.NewQueue(parents)
-		for name := range testkit.ManyFiles(args[0]+"/queued/", 300, 100) {
-			q.Update(name, 0o644, testkit.Increment)
-		}
-		return errors.Join(
-			q.Close(context.Background()),
-			atomicfile.WriteFiles(context.Background(), testkit.ManyFiles(args[0]+"/wide/", 400, 200), 0o644, parents),
-			atomicfile.WriteFiles(context.Background(), testkit.ManyFiles(args[0]+"/programs/", 700, 31), 0o755, parents),
-			testkit.RecoverDir(args[0]),
-		)
-	}
-}
-
-func TestWorksUnderALimitOf256Descriptors(t *testing.T) {
-	t.Parallel()
-	backups := sim.Tree{}
-	for i := range 300 {
-		backups[fmt.Sprintf(".%d.bak_1798176144873_a.tmp", i)] = "1"
-	}
-	dir := testkit.Plant(t, backups)
-	require.NoError(t, testkit.ErrorOf(testkit.Spawn(t, "frugal", dir).Wait()))
-	assert.Len(t, testkit.Visible(testkit.Look(t, dir)), 300+(1+100+300)+(1+200+400)+(1+31+700))
 }

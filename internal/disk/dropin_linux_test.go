@@ -1,4 +1,4 @@
-package atomicfile_test
+package disk_test
 
 import (
 	"cmp"
@@ -24,6 +24,7 @@ import (
 // describe lists all that there is to say of everything in dir.
 func describe(t *testing.T, dir string) string {
 	t.Helper()
+	attributes := []string{"system.posix_acl_access", "user.note", "user.empty", "trusted.note", "security.selinux", "security.capability"}
 	var all strings.Builder
 	require.NoError(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 		info, err := os.Lstat(path)
@@ -34,7 +35,7 @@ func describe(t *testing.T, dir string) string {
 		content, _ := os.ReadFile(path)
 		text, _ := os.Readlink(path)
 		fmt.Fprintf(&all, "%s %v %d:%d %q %q", path, info.Mode(), st.Uid, st.Gid, content, text)
-		for _, name := range []string{"system.posix_acl_access", "user.note", "user.empty", "trusted.note", "security.selinux", "security.capability"} {
+		for _, name := range attributes {
 			value := make([]byte, 256)
 			if n, err := unix.Lgetxattr(path, name, value); err == nil {
 				fmt.Fprintf(&all, " %s=%x", name, value[:n])
@@ -85,14 +86,17 @@ var setUps = []struct {
 }
 
 func TestOutcomeIsThatOfOSWriteFile(t *testing.T) {
-	for _, user := range []string{"root", "ordinary"} {
+	for _, user := range []struct {
+		name string
+		root bool
+	}{{"root", true}, {"ordinary", false}} {
 		for _, s := range setUps {
-			t.Run(user+"/"+s.name, func(t *testing.T) {
+			t.Run(user.name+"/"+s.name, func(t *testing.T) {
 				uid := os.Geteuid()
-				if user == "root" || s.root {
+				if user.root || s.root {
 					testkit.NeedRoot(t)
 				}
-				if user == "ordinary" && uid == 0 {
+				if !user.root && uid == 0 {
 					uid = testkit.Alice
 					s.script = strings.Replace(s.script, "; setfattr -n trusted.note -v hi f", "", 1) // only root can see it
 				}
@@ -152,6 +156,7 @@ func writeWatched(t *testing.T, name string, data []byte, perm fs.FileMode, opts
 
 func TestOwnersAndGroups(t *testing.T) {
 	testkit.NeedRoot(t, "setfacl", "getfacl")
+	const exactly = "4666 61001:61001 user::rw- group::rw- other::rw-"
 	for _, c := range []struct {
 		name, script, want string
 		writer             int
@@ -165,9 +170,9 @@ func TestOwnersAndGroups(t *testing.T) {
 			"named entries stay", "chown $bob:$carol f; chmod 640 f; setfacl -m u:$alice:rw f",
 			"660 61001:61001 user::rw- user:61001:rw- group::--- mask::rw- other::---", testkit.Alice, false,
 		},
-		{"ExactPerm drops the ACL", "setfacl -m u:$bob:rw f; chmod 400 f; setfattr -n user.note f", "4666 61001:61001 user::rw- group::rw- other::rw-", testkit.Alice, true},
-		{"ExactPerm on a sealed file", "chmod 0 f", "4666 61001:61001 user::rw- group::rw- other::rw-", testkit.Alice, true},
-		{"ExactPerm ignores a default ACL", "rm f; setfacl -d -m u:$bob:rw .", "4666 61001:61001 user::rw- group::rw- other::rw-", testkit.Alice, true},
+		{"ExactPerm drops the ACL", "setfacl -m u:$bob:rw f; chmod 400 f; setfattr -n user.note f", exactly, testkit.Alice, true},
+		{"ExactPerm on a sealed file", "chmod 0 f", exactly, testkit.Alice, true},
+		{"ExactPerm ignores a default ACL", "rm f; setfacl -d -m u:$bob:rw .", exactly, testkit.Alice, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			testkit.Sandbox(t, testkit.Alice, c.script)
@@ -175,7 +180,9 @@ func TestOwnersAndGroups(t *testing.T) {
 			if c.exact {
 				exact = atomicfile.ExactPerm()
 			}
-			testkit.As(t, c.writer, []int{testkit.Staff}, func() { require.NoError(t, writeWatched(t, "f", []byte("new"), 0o666|fs.ModeSetuid, exact)) })
+			testkit.As(t, c.writer, []int{testkit.Staff}, func() {
+				require.NoError(t, writeWatched(t, "f", []byte("new"), 0o666|fs.ModeSetuid, exact))
+			})
 			assert.Equal(t, c.want, testkit.Sh(t, `echo $(stat -c '%a %u:%g' f; getfacl -cn f)`))
 		})
 	}
@@ -202,7 +209,7 @@ func TestTargetsThatCannotBeReplaced(t *testing.T) {
 	require.NoError(t, err)
 	defer r.Close()
 	defer w.Close()
-	require.ErrorIs(t, write(fmt.Sprint("/proc/self/fd/", w.Fd()))(""), atomicfile.ErrNotReplaceable)
+	require.ErrorIs(t, testkit.WriteFile(fmt.Sprint("/proc/self/fd/", w.Fd())), atomicfile.ErrNotReplaceable)
 }
 
 func TestReadingNeedsNoReadableDirectory(t *testing.T) {
@@ -242,6 +249,7 @@ func TestStrangersInAStickyDirectoryAreNotTrusted(t *testing.T) {
 
 func TestLockFileIsOpenToJustThoseWhoMayWriteItsDirectory(t *testing.T) {
 	testkit.NeedRoot(t, "setfacl")
+	stuck := testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove))
 	groups := map[int][]int{testkit.Bob: {testkit.Staff}}
 	for _, c := range []struct {
 		script  string
@@ -257,13 +265,13 @@ func TestLockFileIsOpenToJustThoseWhoMayWriteItsDirectory(t *testing.T) {
 		for _, maker := range append(c.writers, 0) {
 			testkit.Sandbox(t, testkit.Alice, c.script)
 			umask := syscall.Umask(0o077)
-			testkit.As(t, maker, groups[maker], func() { require.NoError(t, testkit.Lock("f", testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove)))) })
+			testkit.As(t, maker, groups[maker], func() { require.NoError(t, testkit.Lock("f", stuck)) })
 			syscall.Umask(umask)
 			for _, user := range []int{testkit.Alice, testkit.Bob, testkit.Carol} {
 				testkit.As(t, user, groups[user], func() {
 					want := slices.Contains(c.writers, user)
 					assert.Equal(t, want, testkit.ErrorOf(os.ReadFile(".f.atomicfile-lock")) == nil, "%s, made by %d, for %d", c.script, maker, user)
-					assert.Equal(t, want, testkit.TryLock("f", testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove))) == nil)
+					assert.Equal(t, want, testkit.TryLock("f", stuck) == nil)
 				})
 			}
 		}
@@ -282,4 +290,23 @@ func TestProgramIsReplacedWithNoWritableDescriptorOpen(t *testing.T) {
 		}
 		return do()
 	})))
+}
+
+func TestFullDiskLeavesTheOldContentAndNoTemp(t *testing.T) {
+	testkit.NeedMounts(t)
+	dir, _ := testkit.Mount(t, "-t tmpfs -o size=64k tmpfs")
+	testkit.PlantIn(t, dir, sim.Tree{"f": testkit.OldJSON})
+	require.ErrorIs(t, atomicfile.WriteFile(dir+"/f", make([]byte, 2<<20), 0o644), syscall.ENOSPC)
+	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
+}
+
+func TestBindMountedFileIsNotWrittenInPlace(t *testing.T) {
+	testkit.NeedMounts(t)
+	dir := testkit.Plant(t, sim.Tree{"source": testkit.OldJSON, "f": ""})
+	require.NoError(t, syscall.Mount(dir+"/source", dir+"/f", "", syscall.MS_BIND, ""))
+	defer func() { assert.NoError(t, syscall.Unmount(dir+"/f", 0)) }()
+	err := testkit.WriteFile(dir + "/f")
+	require.ErrorIs(t, err, atomicfile.ErrNotReplaceable)
+	require.ErrorIs(t, err, syscall.EBUSY)
+	assert.Equal(t, sim.Tree{"source": testkit.OldJSON, "f": testkit.OldJSON}, testkit.Look(t, dir))
 }

@@ -1,4 +1,4 @@
-package atomicfile_test
+package queue_test
 
 import (
 	"context"
@@ -23,43 +23,74 @@ import (
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
+func TestMain(m *testing.M) {
+	testkit.Main(m, testkit.Roles{"storm": stormRole})
+}
+
+// stormRole saves from 8 goroutines until it is told to stop, and then says
+// which save was the last to be accepted.
+func stormRole(args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	q := atomicfile.NewQueue(testkit.LogTo(args[1]))
+	var mu sync.Mutex
+	var savers sync.WaitGroup
+	accepted := 0
+	save := func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		select {
+		case err := <-q.WriteJSON(args[0], accepted+1, 0o644):
+			if errors.Is(err, fs.ErrClosed) {
+				return false
+			}
+		default:
+		}
+		accepted++
+		return true
+	}
+	save()
+	for range 8 {
+		savers.Go(func() {
+			for save() {
+				time.Sleep(100 * time.Microsecond)
+			}
+		})
+	}
+	go func() { testkit.Ready(); stop() }() // Windows has no SIGTERM to send
+	<-ctx.Done()
+	err := q.Close(context.Background())
+	savers.Wait()
+	fmt.Println(accepted)
+	return err
+}
+
 // A slowDisk takes a second for each file sync, so that requests pile up.
 type slowDisk struct {
-	*sim.Disk
-	mu      sync.Mutex
-	renames int
+	disk    *sim.Disk
+	renames int   // of a temp over its target
 	fail    error // for the next file sync
 }
 
 func (d *slowDisk) queue(opts ...atomicfile.Option) *atomicfile.Queue {
-	return atomicfile.NewQueue(append(opts, testkit.Rooted(true), testkit.Through(d.Disk, d.hook))...)
+	return atomicfile.NewQueue(append(opts, testkit.Rooted(true), testkit.Through(d.disk, testkit.SlowSyncs(d.hook)))...)
 }
 
-func (d *slowDisk) hook(c sim.Call, do func() error) (err error) {
-	if c.Op == sim.FileSync {
-		time.Sleep(time.Second)
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (d *slowDisk) hook(c sim.Call, do func() error) error {
 	if c.Op == sim.FileSync && d.fail != nil {
-		err, d.fail = d.fail, nil
+		err := d.fail
+		d.fail = nil
 		return err
-	} else if c.Op == sim.DirRename && c.Name[0] != '.' {
+	}
+	if c.Op == sim.DirRename && c.Name[0] != '.' {
 		d.renames++
 	}
 	return do()
 }
 
-// inBubble runs a test on a fake clock. It fails if a goroutine or a
-// descriptor outlives it.
 func inBubble(t *testing.T, test func(t *testing.T, d *slowDisk)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		d := &slowDisk{Disk: sim.New()}
-		test(t, d)
-		synctest.Wait()
-		assert.Zero(t, d.Handles())
-	})
+	testkit.InBubble(t, nil, func(t *testing.T, d *sim.Disk) { test(t, &slowDisk{disk: d}) })
 }
 
 var errRefused = errors.New("refused")
@@ -114,10 +145,10 @@ func TestQueueGivesWhatOneByOneWould(t *testing.T) {
 			for _, check := range checks {
 				check()
 			}
-			require.Equal(t, reference.Tree(), d.Tree(), "seed %d", seed)
+			require.Equal(t, reference.Tree(), d.disk.Tree(), "seed %d", seed)
 			for name := range reference.Tree() {
 				want, _ := reference.Lstat(name)
-				got, _ := d.Lstat(name)
+				got, _ := d.disk.Lstat(name)
 				require.Equal(t, want.Mode, got.Mode, "seed %d", seed)
 			}
 		})
@@ -134,7 +165,7 @@ func TestPiledUpRequestsShareAReplacementAndNamesGoInParallel(t *testing.T) {
 		require.NoError(t, q.Flush(t.Context()))
 		assert.Equal(t, 20, d.renames, "for each name, the first and then the rest")
 		assert.Equal(t, 2*time.Second, time.Since(start))
-		assert.Equal(t, "10", d.Tree()["7"])
+		assert.Equal(t, "10", d.disk.Tree()["7"])
 	})
 }
 
@@ -173,7 +204,7 @@ func TestFlushReportsEachLossOnce(t *testing.T) {
 		assert.Regexp(t, "^save disk: .*\nsave encoding: .*\nsave exit: .*\nsave function: refused$", err.Error())
 		require.NoError(t, q.Close(t.Context()))
 		require.ErrorIs(t, <-q.WriteFile("late", nil, 0o644), fs.ErrClosed)
-		assert.Equal(t, sim.Tree{"disk": "1", "encoding": "1\n", "superseded": "2\n"}, d.Tree())
+		assert.Equal(t, sim.Tree{"disk": "1", "encoding": "1\n", "superseded": "2\n"}, d.disk.Tree())
 	})
 }
 
@@ -191,7 +222,9 @@ func TestFlushDoesNotWaitForLaterRequests(t *testing.T) {
 func TestFailedLockFailsOnlyTheUpdates(t *testing.T) {
 	dir := t.TempDir()
 	q := atomicfile.NewQueue(testkit.Hooked(sim.Failing(errors.ErrUnsupported, sim.FileTryLock)))
-	first, update, last := q.WriteFile(dir+"/f", nil, 0o644), q.Update(dir+"/f", 0o644, testkit.Increment), q.WriteFile(dir+"/f", []byte("x"), 0o644)
+	first := q.WriteFile(dir+"/f", nil, 0o644)
+	update := q.Update(dir+"/f", 0o644, testkit.Increment)
+	last := q.WriteFile(dir+"/f", []byte("x"), 0o644)
 	require.NoError(t, errors.Join(<-first, <-last))
 	require.ErrorIs(t, <-update, errors.ErrUnsupported)
 	assert.Equal(t, sim.Tree{"f": "x"}, testkit.Look(t, dir))
@@ -202,7 +235,7 @@ func TestCloseAbandonsLockWaitsAndNamesTheFiles(t *testing.T) {
 		q := d.queue()
 		var updates []<-chan error
 		for i := range 50 { // more than there are workers
-			unlock, err := atomicfile.TryLock(strconv.Itoa(i), testkit.On(d))
+			unlock, err := atomicfile.TryLock(strconv.Itoa(i), testkit.On(d.disk))
 			require.NoError(t, err)
 			defer func() { _ = unlock() }()
 			updates = append(updates, q.Update(strconv.Itoa(i), 0o644, testkit.Increment))
@@ -217,8 +250,8 @@ func TestCloseAbandonsLockWaitsAndNamesTheFiles(t *testing.T) {
 			require.Len(t, result, 1)
 			require.ErrorIs(t, <-result, context.DeadlineExceeded)
 		}
-		assert.Equal(t, sim.Tree{"free": ""}, testkit.Visible(d.Tree()))
-		assert.NotContains(t, d.Tree().String(), "gate")
+		assert.Equal(t, sim.Tree{"free": ""}, testkit.Visible(d.disk.Tree()))
+		assert.NotContains(t, d.disk.Tree().String(), "gate")
 		require.NoError(t, q.Close(t.Context()))
 	})
 }
@@ -231,46 +264,6 @@ func TestWriteBeforeAnUpdateDoesNotWaitForItsLock(t *testing.T) {
 	require.NoError(t, <-first)
 	require.NoError(t, errors.Join(unlock(), q.Close(t.Context())))
 	assert.Equal(t, sim.Tree{"f": "2"}, testkit.Look(t, dir))
-}
-
-func init() {
-	// storm saves from 8 goroutines until it is told to stop, and then says
-	// which save was the last to be accepted.
-	roles["storm"] = func(args []string) error {
-		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-		defer stop()
-		q := atomicfile.NewQueue(testkit.LogTo(args[1]))
-		var mu sync.Mutex
-		var savers sync.WaitGroup
-		accepted := 0
-		save := func() bool {
-			mu.Lock()
-			defer mu.Unlock()
-			select {
-			case err := <-q.WriteJSON(args[0], accepted+1, 0o644):
-				if errors.Is(err, fs.ErrClosed) {
-					return false
-				}
-			default:
-			}
-			accepted++
-			return true
-		}
-		save()
-		for range 8 {
-			savers.Go(func() {
-				for save() {
-					time.Sleep(100 * time.Microsecond)
-				}
-			})
-		}
-		go func() { testkit.Ready(); stop() }() // Windows has no SIGTERM to send
-		<-ctx.Done()
-		err := q.Close(context.Background())
-		savers.Wait()
-		fmt.Println(accepted)
-		return err
-	}
 }
 
 func TestShutdownLeavesTheNewestAcceptedSave(t *testing.T) {
@@ -303,7 +296,7 @@ func TestCloseAbandonsFunctionsThatHaveNotStarted(t *testing.T) {
 		}
 		require.ErrorIs(t, q.Close(testkit.Within(t, 2500*time.Millisecond)), context.DeadlineExceeded)
 		require.ErrorIs(t, <-last, fs.ErrClosed)
-		assert.Equal(t, "2", d.Tree()["f"])
+		assert.Equal(t, "2", d.disk.Tree()["f"])
 	})
 }
 
@@ -316,7 +309,7 @@ func TestManyWaitingLanesAreNotStarvedBySharers(t *testing.T) {
 			sharers.Go(func() {
 				time.Sleep(time.Duration(i%2) * 300 * time.Millisecond)
 				for ctx.Err() == nil {
-					if unlock, err := atomicfile.RLock(ctx, strconv.Itoa(i/2), testkit.On(d)); err == nil {
+					if unlock, err := atomicfile.RLock(ctx, strconv.Itoa(i/2), testkit.On(d.disk)); err == nil {
 						time.Sleep(600 * time.Millisecond)
 						_ = unlock()
 					}
@@ -344,7 +337,7 @@ func TestBusyQueueDoesNotStarveLock(t *testing.T) {
 			return nil
 		})
 		time.Sleep(2500 * time.Millisecond)
-		if unlock, err := atomicfile.Lock(testkit.Within(t, 10*time.Second), "f", testkit.On(d)); assert.NoError(t, err) {
+		if unlock, err := atomicfile.Lock(testkit.Within(t, 10*time.Second), "f", testkit.On(d.disk)); assert.NoError(t, err) {
 			assert.NoError(t, unlock())
 		}
 		stop()

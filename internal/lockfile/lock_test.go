@@ -1,12 +1,10 @@
-package atomicfile_test
+package lockfile_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,41 +22,47 @@ import (
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
-func init() {
-	roles["hold"] = func(args []string) error {
-		_, err := atomicfile.Lock(context.Background(), args[0])
-		runtime.GC() // an unlock function that is dropped must not let go
-		runtime.GC()
-		testkit.Ready()
-		return err
-	}
-	// share holds overlapping shared locks for ever.
-	roles["share"] = func(args []string) error {
-		for first := true; ; first = false {
-			unlock, err := atomicfile.RLock(context.Background(), args[0])
-			if err != nil {
-				return err
-			} else if first {
-				fmt.Println("ready")
-			}
-			time.Sleep(40 * time.Millisecond)
-			_ = unlock()
+func TestMain(m *testing.M) {
+	testkit.Main(m, testkit.Roles{"hold": holdRole, "share": shareRole, "count": countRole})
+}
+
+// holdRole takes a lock and keeps it.
+func holdRole(args []string) error {
+	_, err := atomicfile.Lock(context.Background(), args[0])
+	runtime.GC() // an unlock function that is dropped must not let go
+	runtime.GC()
+	testkit.Ready()
+	return err
+}
+
+// shareRole holds overlapping shared locks for ever.
+func shareRole(args []string) error {
+	for first := true; ; first = false {
+		unlock, err := atomicfile.RLock(context.Background(), args[0])
+		if err != nil {
+			return err
 		}
-	}
-	// count increments so many times, and says each value once it is saved.
-	roles["count"] = func(args []string) error {
-		for range testkit.Atoi(args[1]) {
-			var value []byte
-			if err := atomicfile.Update(context.Background(), args[0], 0o644, func(old []byte) (_ []byte, err error) {
-				value, err = testkit.Increment(old)
-				return value, err
-			}, testkit.LogTo(args[2])); err != nil {
-				return err
-			}
-			fmt.Println(string(value))
+		if first {
+			fmt.Println("ready")
 		}
-		return nil
+		time.Sleep(40 * time.Millisecond)
+		_ = unlock()
 	}
+}
+
+// countRole increments so many times, and says each value once it is saved.
+func countRole(args []string) error {
+	for range testkit.Atoi(args[1]) {
+		var value []byte
+		if err := atomicfile.Update(context.Background(), args[0], 0o644, func(old []byte) (_ []byte, err error) {
+			value, err = testkit.Increment(old)
+			return value, err
+		}, testkit.LogTo(args[2])); err != nil {
+			return err
+		}
+		fmt.Println(string(value))
+	}
+	return nil
 }
 
 func TestLocksExcludeAndRetire(t *testing.T) {
@@ -146,7 +150,8 @@ func TestWaitsThatEndLeaveNothing(t *testing.T) {
 		handles := d.Handles()
 
 		var waits sync.WaitGroup
-		for i, lock := range []func(context.Context, string, ...atomicfile.Option) (func() error, error){atomicfile.Lock, atomicfile.Lock, atomicfile.RLock} {
+		type lockFunc func(context.Context, string, ...atomicfile.Option) (func() error, error)
+		for i, lock := range []lockFunc{atomicfile.Lock, atomicfile.Lock, atomicfile.RLock} {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second/time.Duration(i+1))
 			waits.Go(func() {
 				defer cancel()
@@ -164,36 +169,43 @@ func TestWaitsThatEndLeaveNothing(t *testing.T) {
 }
 
 func TestLockFileThatCannotBeRetiredBlocksNoOne(t *testing.T) {
-	dir, stuck := t.TempDir(), testkit.Hooked(sim.Failing(syscall.EIO, sim.DirRemove, sim.DirRename))
-	testkit.PlantIn(t, dir, sim.Tree{".f.atomicfile-gate": ""})
-	for _, function := range []string{"Lock", "RLock", "TryLock", "Lock"} {
-		require.NoError(t, testkit.Functions[function](dir+"/f", stuck), function)
-		assert.Len(t, testkit.Look(t, dir), 2)
+	noRenameNew := sim.Failing(errors.ErrUnsupported, sim.DirRenameNew)
+	for system, below := range map[string]sim.Hook{"this system": sim.Pass, "the BSDs": noRenameNew} {
+		// The temp that a lock file was linked from can still go.
+		stuck := testkit.Hooked(func(c sim.Call, do func() error) error {
+			if (c.Op == sim.DirRemove || c.Op == sim.DirRename) && !strings.Contains(c.Name, ".atomicfile-tmp-") {
+				return syscall.EIO
+			}
+			return below(c, do)
+		})
+		dir := testkit.Plant(t, sim.Tree{".f.atomicfile-gate": ""})
+		for _, function := range []string{"Lock", "RLock", "TryLock", "Lock"} {
+			require.NoError(t, testkit.Functions[function](dir+"/f", stuck), "%s on %s", function, system)
+			assert.Len(t, testkit.Look(t, dir), 2, system)
+		}
+		require.NoError(t, testkit.Lock(dir+"/f", testkit.Hooked(below)), system)
+		assert.Empty(t, testkit.Look(t, dir), system)
 	}
-	require.NoError(t, testkit.Lock(dir+"/f"))
-	assert.Empty(t, testkit.Look(t, dir))
 }
 
 // At each call of one party, the other may let go of the lock and take it anew.
 func TestRetiringNeverAdmitsTwoHolders(t *testing.T) {
-	for _, function := range []string{"TryLock", "Inspect", "Recover"} {
+	for function, want := range map[string]error{"TryLock": atomicfile.ErrLocked, "Inspect": nil, "Recover": nil} {
 		for n, reached := 1, true; reached; n++ {
 			d, calls := sim.New(), 0
 			unlock, err := atomicfile.TryLock("f", testkit.On(d))
 			require.NoError(t, err)
 			err = testkit.Functions[function]("f", testkit.Through(d, func(_ sim.Call, do func() error) error {
-				if calls++; calls == n {
+				calls++
+				if calls == n {
 					require.NoError(t, unlock())
 					unlock, err = atomicfile.TryLock("f", testkit.On(d))
 					require.NoError(t, err)
 				}
 				return do()
 			}))
-			if reached = calls >= n; function == "TryLock" {
-				require.ErrorIs(t, err, atomicfile.ErrLocked, "at call %d", n)
-			} else {
-				require.NoError(t, err)
-			}
+			reached = calls >= n
+			require.ErrorIs(t, err, want, "%s at call %d", function, n)
 			require.ErrorIs(t, testkit.TryLock("f", testkit.On(d)), atomicfile.ErrLocked, "%s at call %d", function, n)
 			require.NoError(t, unlock())
 		}
@@ -216,28 +228,11 @@ func TestInspectToleratesALockThatVanishes(t *testing.T) {
 	}
 }
 
-func TestUpdate(t *testing.T) {
-	dir := testkit.Plant(t, sim.Tree{"empty": "", "f": "abc"}) + "/"
-	update := func(name string, fn func([]byte) ([]byte, error)) error {
-		return atomicfile.Update(t.Context(), dir+name, 0o644, fn)
-	}
-	isNil := func(old []byte) ([]byte, error) { return fmt.Append(nil, old == nil), nil }
-	require.NoError(t, errors.Join(update("missing", isNil), update("empty", isNil)))
-
-	before := testkit.Stat(t, dir+"f")
-	require.NoError(t, update("f", testkit.Appending("")))
-	assert.True(t, os.SameFile(before, testkit.Stat(t, dir+"f")), "unchanged bytes are not rewritten")
-	require.NoError(t, update("f", func(old []byte) ([]byte, error) { slices.Reverse(old); return old, nil }))
-	assert.Equal(t, fs.ErrClosed, update("f", func([]byte) ([]byte, error) { return []byte("x"), fs.ErrClosed }))
-	assert.PanicsWithValue(t, "boom", func() { _ = update("f", func([]byte) ([]byte, error) { panic("boom") }) })
-	assert.Equal(t, sim.Tree{"missing": "true", "empty": "false", "f": "cba"}, testkit.Look(t, dir))
-}
-
 // Two holders would both turn some n into n+1, and both would say so.
 func TestNoAcknowledgedIncrementIsLost(t *testing.T) {
 	dir, log := testkit.Evidence(t)
 	aliases := []string{dir + "/f", dir + "/f"}
-	if runtime.GOOS != "windows" {
+	if testkit.HasSymlinks(t) {
 		aliases[1] = testkit.PlantIn(t, dir, sim.Tree{"l": "-> f"}) + "/l"
 	}
 	stopRecovering := testkit.Loop(t, func() error { return testkit.RecoverDir(dir) })
@@ -285,9 +280,7 @@ func TestNoAcknowledgedIncrementIsLost(t *testing.T) {
 
 func TestDirectorySpelledWithDotsSharesItsLockUnderARoot(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{"a/b": sim.Directory})
-	root, err := os.OpenRoot(dir)
-	require.NoError(t, err)
-	defer root.Close()
+	root := testkit.OpenRoot(t, dir)
 	testkit.Hold(t, dir+"/a")
-	require.ErrorIs(t, testkit.ErrorOf(atomicfile.TryLock("a/b/..", atomicfile.WithRoot(root))), atomicfile.ErrLocked)
+	require.ErrorIs(t, testkit.TryLock("a/b/..", atomicfile.WithRoot(root)), atomicfile.ErrLocked)
 }

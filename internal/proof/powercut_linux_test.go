@@ -1,10 +1,9 @@
-package atomicfile_test
+package proof_test
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"testing"
 
 	"github.com/google/renameio/v2"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/atomicfile/atomicfile"
-	"github.com/atomicfile/atomicfile/internal/sim"
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
@@ -20,7 +18,7 @@ import (
 // it is what a power cut would leave.
 func TestRealPowerCuts(t *testing.T) {
 	control := operation{
-		name: "renameio", before: sim.Tree{"f": testkit.OldJSON}, after: sim.Tree{"f": testkit.NewJSON},
+		name: "renameio", before: oldFile, after: newFile,
 		run: func(dir string, _ ...atomicfile.Option) error {
 			return renameio.WriteFile(dir+"f", []byte(testkit.NewJSON), 0o644, renameio.WithTempDir(dir))
 		},
@@ -62,23 +60,4 @@ func TestRealPowerCuts(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestFullDiskLeavesTheOldContentAndNoTemp(t *testing.T) {
-	testkit.NeedMounts(t)
-	dir, _ := testkit.Mount(t, "-t tmpfs -o size=64k tmpfs")
-	testkit.PlantIn(t, dir, sim.Tree{"f": testkit.OldJSON})
-	require.ErrorIs(t, atomicfile.WriteFile(dir+"/f", big(1), 0o644), sim.ErrNoSpace)
-	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
-}
-
-func TestBindMountedFileIsNotWrittenInPlace(t *testing.T) {
-	testkit.NeedMounts(t)
-	dir := testkit.Plant(t, sim.Tree{"source": testkit.OldJSON, "f": ""})
-	require.NoError(t, syscall.Mount(dir+"/source", dir+"/f", "", syscall.MS_BIND, ""))
-	defer func() { assert.NoError(t, syscall.Unmount(dir+"/f", 0)) }()
-	err := testkit.WriteFile(dir + "/f")
-	require.ErrorIs(t, err, atomicfile.ErrNotReplaceable)
-	require.ErrorIs(t, err, syscall.EBUSY)
-	assert.Equal(t, sim.Tree{"source": testkit.OldJSON, "f": testkit.OldJSON}, testkit.Look(t, dir))
 }

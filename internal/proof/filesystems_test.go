@@ -1,13 +1,9 @@
-package atomicfile_test
+package proof_test
 
 import (
-	"context"
 	"errors"
-	"maps"
-	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -18,73 +14,6 @@ import (
 	"github.com/atomicfile/atomicfile/internal/sim"
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
-
-var errBusy = errors.New("in use by a scanner")
-
-func TestTransientErrorsAreRetried(t *testing.T) {
-	read := func(dir string, opts ...atomicfile.Option) error {
-		return testkit.ErrorOf(atomicfile.ReadFile(dir+"f", opts...))
-	}
-	for _, c := range []struct {
-		op  sim.Op
-		run func(string, ...atomicfile.Option) error
-	}{
-		{sim.DirRename, write("f")},
-		{sim.DirStage, write("f")},
-		{sim.DirMeta, write("f")},
-		{sim.FSOpenDir, write("f")},
-		{sim.DirRenameNew, write("g", atomicfile.IfAbsent())},
-		{sim.FSOpen, read},
-		{sim.FileRead, read},
-		{sim.DirOpen, named("UpdateJSON").run},
-		{sim.DirRemoveAll, named("RemoveAll").run},
-		{sim.DirRemove, testkit.RecoverDir},
-	} {
-		// attempt fails the calls for so long, and returns how long the operation took.
-		attempt := func(t *testing.T, busy time.Duration, opts ...atomicfile.Option) (time.Duration, error) {
-			t.Helper()
-			d, start := sim.From(testkit.Union(testkit.Subtree(), sim.Tree{"f": testkit.OldJSON, ".x.atomicfile-tmp-1-1": ""})), time.Now()
-			err := c.run("", append(opts, testkit.Transient(errBusy), testkit.Through(d, func(call sim.Call, do func() error) error {
-				if call.Op == c.op && time.Since(start) < busy && !strings.HasSuffix(call.Name, "-gate") {
-					return errBusy
-				}
-				return do()
-			}))...)
-			require.Zero(t, d.Handles())
-			return time.Since(start), err
-		}
-		t.Run(string(c.op), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				took, err := attempt(t, 300*time.Millisecond)
-				require.NoError(t, err)
-				assert.InDelta(t, 305*time.Millisecond, took, float64(5*time.Millisecond), "soon after the holder lets go")
-
-				took, err = attempt(t, time.Hour)
-				require.ErrorIs(t, err, errBusy)
-				assert.Equal(t, 5*time.Second, took, "the default budget")
-
-				took, err = attempt(t, time.Hour, atomicfile.WithRetry(0), testkit.OnStep(func(step string) { assert.NotContains(t, step, "retrying") }))
-				require.ErrorIs(t, err, errBusy)
-				assert.Zero(t, took)
-			})
-		})
-	}
-}
-
-func TestFailedSyncAndLastingErrorsAreNotRetried(t *testing.T) {
-	for op, err := range map[sim.Op]error{sim.FileSync: errBusy, sim.DirRename: syscall.EIO} {
-		calls := 0
-		got := testkit.WriteFile("f", testkit.Transient(errBusy), testkit.Through(sim.New(), func(c sim.Call, do func() error) error {
-			if c.Op != op {
-				return do()
-			}
-			calls++
-			return err
-		}))
-		require.ErrorIs(t, got, err)
-		assert.Equal(t, 1, calls, op)
-	}
-}
 
 func TestFilesystemsThatLackAFeature(t *testing.T) {
 	lacking := func(ops ...sim.Op) atomicfile.Option {
@@ -122,7 +51,8 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 	t.Run("an open file that cannot be renamed is closed first", func(t *testing.T) {
 		dir, open := t.TempDir()+"/", true
 		require.NoError(t, testkit.WriteFile(dir+"f", testkit.Hooked(func(c sim.Call, do func() error) error {
-			if open = open && c.Op != sim.FileClose; open && c.Op == sim.DirRename {
+			open = open && c.Op != sim.FileClose
+			if open && c.Op == sim.DirRename {
 				return disk.ErrTextBusy
 			}
 			return do()
@@ -132,7 +62,8 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 	t.Run("a rename whose answer was lost counts", func(t *testing.T) {
 		dir := t.TempDir() + "/"
 		require.NoError(t, testkit.WriteFile(dir+"f", testkit.Hooked(func(c sim.Call, do func() error) error {
-			if err := do(); c.Op != sim.DirRename {
+			err := do()
+			if c.Op != sim.DirRename {
 				return err
 			}
 			return syscall.EIO
@@ -158,32 +89,4 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 		require.ErrorContains(t, err, "mount its directory")
 		assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, dir))
 	})
-}
-
-func TestEndOfTheContextCutsNoReplacementShort(t *testing.T) {
-	for name, run := range map[string]func(ctx context.Context, opts ...atomicfile.Option) error{
-		"WriteFiles": func(ctx context.Context, opts ...atomicfile.Option) error {
-			return testkit.ErrorFor(atomicfile.WriteFiles(ctx, maps.All(map[string][]byte{"f": []byte(testkit.NewJSON)}), 0o644, opts...), "f")
-		},
-		"Update": func(ctx context.Context, opts ...atomicfile.Option) error {
-			return atomicfile.Update(ctx, "f", 0o644, testkit.Appending(testkit.NewJSON), opts...)
-		},
-		"Queue": func(ctx context.Context, opts ...atomicfile.Option) error {
-			q := atomicfile.NewQueue(append(opts, testkit.Rooted(true))...)
-			result := q.WriteFile("f", []byte(testkit.NewJSON), 0o644)
-			_ = q.Close(ctx)
-			return <-result
-		},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			d, start := sim.New(), time.Now()
-			assert.NoError(t, run(testkit.Within(t, time.Second), testkit.Transient(errBusy), testkit.Through(d, func(c sim.Call, do func() error) error {
-				if c.Op == sim.DirRename && time.Since(start) < 2*time.Second {
-					return errBusy
-				}
-				return do()
-			})), name)
-			assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, d.Tree(), name)
-		})
-	}
 }

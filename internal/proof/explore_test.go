@@ -1,11 +1,9 @@
-package atomicfile_test
+package proof_test
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -37,7 +35,7 @@ type promise struct {
 
 // A loss is a broken promise, and the way to it.
 type loss struct {
-	error
+	err   error
 	state sim.Tree
 	trace []string
 }
@@ -66,7 +64,8 @@ func (x *explorer) record(d *sim.Disk, trace []string, run func(disk.FS) error) 
 	if x.filter != nil {
 		fsys = sim.Intercept(fsys, x.filter)
 	}
-	if err = run(fsys); err == nil && d.Handles() != 0 {
+	err = run(fsys)
+	if err == nil && d.Handles() != 0 {
 		err = errors.New("a handle is left open")
 	}
 	return append(moments, moment{d.Kill(), trace}), err
@@ -117,11 +116,12 @@ func (x *explorer) restart(m moment, pending string, p promise, recoveries int) 
 		if err != nil {
 			return &loss{err, d.Tree(), moments[len(moments)-1].trace}
 		}
+		if recoveries == 1 {
+			continue
+		}
 		for _, m := range moments {
-			if recoveries > 1 {
-				if l := x.crash(m, p, recoveries-1); l != nil {
-					return l
-				}
+			if l := x.crash(m, p, recoveries-1); l != nil {
+				return l
 			}
 		}
 	}
@@ -144,7 +144,7 @@ func (x *explorer) operation(op operation, d *sim.Disk) *loss {
 		return &loss{err, d.Tree(), last.trace}
 	}
 	during := promise{"during", op.whole, op.whole}
-	if strings.HasPrefix(op.name, "Recover") {
+	if op.isRecover {
 		during.finally = op.done
 	}
 	for _, m := range moments {
@@ -155,21 +155,19 @@ func (x *explorer) operation(op operation, d *sim.Disk) *loss {
 	return x.crash(last, promise{"returned", op.done, op.done}, recoveries())
 }
 
-// report fails the test on a loss, and keeps the evidence.
-func report(t *testing.T, l *loss) {
+// failOn fails the test on a loss, and keeps the evidence.
+func failOn(t *testing.T, l *loss) {
 	t.Helper()
 	if l == nil {
 		return
 	}
 	dir, log := testkit.Evidence(t)
 	trace := strings.Join(l.trace, "\n")
-	t.Errorf("%v\n\n%s\n\n%v", l, trace, l.state)
+	t.Errorf("%v\n\n%s\n\n%v", l.err, trace, l.state)
 	testkit.PlantIn(t, dir, l.state)
 	require.NoError(t, os.WriteFile(log, []byte(trace+"\n"), 0o644))
 	t.FailNow()
 }
-
-var noRenameNew = sim.Failing(errors.ErrUnsupported, sim.DirRenameNew)
 
 func TestEveryCrashStateKeepsThePromises(t *testing.T) {
 	t.Parallel()
@@ -177,10 +175,9 @@ func TestEveryCrashStateKeepsThePromises(t *testing.T) {
 	for _, op := range operations {
 		t.Run(op.name, func(t *testing.T) {
 			x := &explorer{}
-			report(t, x.operation(op, sim.From(op.before)))
-			if strings.HasPrefix(op.name, "Recover") || strings.Contains(op.name, "IfAbsent") || op.name == "UpdateJSON" {
-				x.filter = noRenameNew // as on the BSDs, where these take hard links
-				report(t, x.operation(op, sim.From(op.before)))
+			failOn(t, x.operation(op, sim.From(op.before)))
+			if op.alsoOn != (sim.Quirks{}) {
+				failOn(t, x.operation(op, sim.From(op.before).Imitate(op.alsoOn)))
 			}
 			states += x.states
 		})
@@ -192,8 +189,8 @@ func TestEveryCrashStateKeepsThePromises(t *testing.T) {
 func TestSuccessAfterAKilledAttemptIsDurable(t *testing.T) {
 	t.Parallel()
 	for _, op := range operations {
-		if strings.Contains(op.name, "IfAbsent") || strings.HasPrefix(op.name, "Recover") {
-			continue // the second call has nothing to acknowledge
+		if op.unrepeatable {
+			continue
 		}
 		x := &explorer{}
 		moments, err := x.record(sim.From(op.before), nil, func(fsys disk.FS) error { return op.run("", testkit.On(fsys)) })
@@ -209,7 +206,7 @@ func TestSuccessAfterAKilledAttemptIsDurable(t *testing.T) {
 
 func TestUnchangedContentIsStillMadeDurable(t *testing.T) {
 	for name, again := range map[string]func(string, ...atomicfile.Option) error{
-		"IfChanged": write("f", atomicfile.IfChanged()), "Update": named("UpdateJSON").run, "Queue": named("Queue").run,
+		"IfChanged": write("f", atomicfile.IfChanged()), "Update": updateJSON, "Queue": queueUpdate,
 	} {
 		d := sim.From(sim.Tree{"f": testkit.OldJSON})
 		require.NoError(t, testkit.WriteFile("f", testkit.On(d), atomicfile.NoSync()))
@@ -228,143 +225,6 @@ func TestNoDirSyncLeavesAWholeFileOfEitherAge(t *testing.T) {
 		contents[cut.Tree()["f"]] = true
 	}
 	assert.Equal(t, map[string]bool{testkit.OldJSON: true, testkit.NewJSON: true}, contents)
-}
-
-func named(name string) operation {
-	return operations[slices.IndexFunc(operations, func(op operation) bool { return op.name == name })]
-}
-
-// The two-rename writer appends the number of each save to the list in f, or
-// starts afresh if f is missing. It stops after so many steps.
-const twoRenameSteps = 7
-
-func twoRenameSave(d disk.FS, save, steps int) error {
-	top, err := d.OpenDir("")
-	if err != nil {
-		return err
-	}
-	defer top.Close()
-	list := "["
-	if f, err := d.Open("f"); err == nil {
-		old, _ := io.ReadAll(f)
-		f.Close()
-		list = strings.TrimSuffix(string(old), "]\n") + ","
-	}
-	temp, backup := fmt.Sprintf(".f.new_%d_n.tmp", 1798176140000+10*save), fmt.Sprintf(".f.bak_%d_b.tmp", 1798176140001+10*save)
-	put := func(how disk.Access, content string) error {
-		f, err := top.Open(temp, how)
-		if err != nil {
-			return err
-		}
-		return errors.Join(testkit.ErrorOf(io.WriteString(f, content)), f.Close())
-	}
-	for _, step := range []func() error{
-		func() error { _ = top.Remove("f.lock"); return top.Mkdir("f.lock", 0o755) },
-		func() error { return put(disk.Create, "") },
-		func() error { return put(disk.Write, fmt.Sprintf("%s%d]\n", list, save)) },
-		func() error { return top.Rename("f", backup) },
-		func() error { return top.Rename(temp, "f") },
-		func() error { return top.Remove(backup) },
-		func() error { return top.Remove("f.lock") },
-	}[:steps] {
-		if err := step(); err != nil && !os.IsNotExist(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-// saved returns the numbers that sound files hold, temps aside.
-func saved(t sim.Tree) (numbers string) {
-	for name, content := range t {
-		if !strings.Contains(name, ".new_") && strings.HasSuffix(content, "]\n") {
-			numbers += content
-		}
-	}
-	return strings.Join(slices.DeleteFunc([]string{"0", "1", "2", "3"}, func(n string) bool { return !strings.Contains(numbers, n) }), "")
-}
-
-// survive is the promise that Recover destroys none of these saves, and ends
-// with a sound target if any is left.
-func survive(numbers string) promise {
-	always := func(t sim.Tree) error {
-		if left := saved(t); strings.Trim(numbers, left) != "" {
-			return fmt.Errorf("of the saves %s only %q are left", numbers, left)
-		}
-		return nil
-	}
-	return promise{numbers, always, func(t sim.Tree) error {
-		if numbers != "" && !strings.HasSuffix(t["f"], "]\n") {
-			return errors.New("the target is not put back")
-		}
-		return nil
-	}}
-}
-
-// That writer never syncs, so a power cut can lose its saves before Recover
-// has a say. What must survive is what every cut at that moment leaves.
-func (x *explorer) twoRename(d *sim.Disk, trace []string, save, saves int) *loss {
-	for steps := 1; steps <= twoRenameSteps; steps++ {
-		next, trace := d.Kill(), append(slices.Clip(trace), fmt.Sprintf("save %d stops after step %d", save, steps))
-		if err := twoRenameSave(next, save, steps); err != nil {
-			return &loss{err, next.Tree(), trace}
-		}
-		sure := saved(next.Tree())
-		for _, cut := range next.PowerCuts() {
-			left := saved(cut.Tree())
-			sure = strings.Map(func(n rune) rune {
-				if strings.ContainsRune(left, n) {
-					return n
-				}
-				return -1
-			}, sure)
-			if l := x.restart(moment{cut, append(slices.Clip(trace), "power cut")}, "", survive(left), 2); l != nil {
-				return l
-			}
-		}
-		if l := x.restart(moment{next, trace}, fmt.Sprint(trace), survive(sure), 2); l != nil {
-			return l
-		}
-		// Its next save has to wait 31 s for the lock, and by then all is written.
-		if next.Settle(); save < saves {
-			if l := x.twoRename(next, trace, save+1, saves); l != nil {
-				return l
-			}
-		}
-	}
-	return nil
-}
-
-func TestRecoverDestroysNoSaveOfTheTwoRenameWriter(t *testing.T) {
-	t.Parallel()
-	saves := 2
-	if testkit.Deep() {
-		saves = 3
-	}
-	x := &explorer{seen: map[string]bool{}}
-	report(t, x.twoRename(sim.From(sim.Tree{"f": "[0]\n"}), nil, 1, saves))
-	t.Logf("%d states after up to %d saves", x.states, saves)
-}
-
-// If Recover dies while the damaged target is out of the way, the program may
-// save afresh before the next one runs.
-func TestHistoryOutlivesASaveAfterAKilledRecover(t *testing.T) {
-	x := &explorer{}
-	moments, err := x.record(sim.From(sim.Tree{"f": "", testkit.Backup1: testkit.OldJSON}), nil, func(fsys disk.FS) error { return testkit.RecoverDir("", testkit.On(fsys)) })
-	require.NoError(t, err)
-	tried := 0
-	for _, m := range moments {
-		for _, d := range m.disk.PowerCuts() {
-			if _, there := d.Tree()["f"]; !there {
-				tried++
-				d.Age(time.Minute)
-				require.NoError(t, atomicfile.WriteFile("f", []byte("[]"), 0o644, testkit.On(d)))
-				require.NoError(t, testkit.RecoverDir("", testkit.On(d)))
-				require.Contains(t, slices.Collect(maps.Values(d.Tree())), testkit.OldJSON, m.trace)
-			}
-		}
-	}
-	assert.Positive(t, tried)
 }
 
 // These tests are worth something only if they can fail.
@@ -387,7 +247,7 @@ func TestExplorationFindsTheLossInAWeakerProtocol(t *testing.T) {
 			x := &explorer{filter: sim.Failing(nil, c.dropped)}
 			l := x.operation(named(c.op), sim.From(named(c.op).before))
 			require.NotNil(t, l)
-			assert.ErrorContains(t, l, c.want)
+			assert.ErrorContains(t, l.err, c.want)
 		})
 	}
 	t.Run("two renames for one", func(t *testing.T) {
@@ -410,30 +270,12 @@ func TestExplorationFindsTheLossInAWeakerProtocol(t *testing.T) {
 			l = cmp.Or(l, x.crash(m, promise{"", op.whole, op.whole}, 1))
 		}
 		require.NotNil(t, l)
-		assert.ErrorContains(t, l, `f is "": neither the old nor the new`)
+		assert.ErrorContains(t, l.err, `f is "": neither the old nor the new`)
 	})
 }
 
-// After a kill, the two-rename writer's files are in the page cache only.
-func TestWhatRecoverPutsBackSurvivesAPowerCut(t *testing.T) {
-	for _, wait := range []time.Duration{0, time.Minute} { // its lock looks alive, or abandoned
-		d := sim.From(sim.Tree{"f": "[0]\n"})
-		require.NoError(t, errors.Join(twoRenameSave(d, 1, twoRenameSteps), twoRenameSave(d, 2, 4)))
-		d.Age(wait)
-		require.NoError(t, testkit.RecoverDir("", testkit.On(d)))
-		for _, cut := range d.PowerCuts() {
-			require.Equal(t, "[0,1]\n", cut.Tree()["f"], "after %v", wait)
-		}
-	}
-}
-
-func TestDamagedTargetIsKeptThroughEveryCrash(t *testing.T) {
-	both := func(t sim.Tree) error {
-		if contents := slices.Collect(maps.Values(t)); !slices.Contains(contents, testkit.CutJSON) || !slices.Contains(contents, testkit.OldJSON) {
-			return errors.New("the damaged file or its backup is lost")
-		}
-		return nil
-	}
-	x := &explorer{seen: map[string]bool{}}
-	report(t, x.restart(moment{disk: sim.From(sim.Tree{"f": testkit.CutJSON, testkit.Backup1: testkit.OldJSON})}, "", promise{"", both, both}, 2))
+func TestCrashedClearNeverBringsBackAnOlderBackup(t *testing.T) {
+	before := sim.Tree{testkit.Backup1: testkit.OldJSON, testkit.Backup2: testkit.NewJSON, testkit.Temp2: ""}
+	op := operation{before: newFile, after: sim.Tree{}, run: clearAllButK}
+	failOn(t, new(explorer).operation(op, sim.From(before)))
 }

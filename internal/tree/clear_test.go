@@ -1,10 +1,11 @@
-package atomicfile_test
+package tree_test
 
 import (
 	"context"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -24,7 +25,9 @@ func keeping(names ...string) func(string) bool {
 
 func TestRemoveAllTakesMissingEntriesAndLinksAsTheyAre(t *testing.T) {
 	dir := testkit.Plant(t, testkit.Subtree())
-	require.NoError(t, errors.Join(atomicfile.RemoveAll(dir+"/missing"), atomicfile.RemoveAll(dir+"/missing/too"), testkit.Clear(dir+"/missing")))
+	require.NoError(t, atomicfile.RemoveAll(dir+"/missing"))
+	require.NoError(t, atomicfile.RemoveAll(dir+"/missing/too"))
+	require.NoError(t, testkit.Clear(dir+"/missing"))
 	testkit.NeedSymlinks(t)
 	testkit.PlantIn(t, dir, sim.Tree{"l": "-> t"})
 	require.NoError(t, atomicfile.RemoveAll(dir+"/l"))
@@ -39,7 +42,8 @@ func TestLeftoversShareTheFateOfTheirName(t *testing.T) {
 		}
 	}
 	lost := sim.Tree{".lost" + testkit.Backup1[2:]: "[]"}
-	dir := testkit.Plant(t, testkit.Union(family("stay"), family("go"), lost, sim.Tree{".x.atomicfile-tmp-1-1": "", ".x.atomicfile-old-1/a": "", "go2": "", "go2.lock": "a file"}))
+	rest := sim.Tree{".x.atomicfile-tmp-1-1": "", ".x.atomicfile-old-1/a": "", "go2": "", "go2.lock": "a file"}
+	dir := testkit.Plant(t, testkit.Union(family("stay"), family("go"), lost, rest))
 	live, err := atomicfile.Create(dir+"/live", 0o644)
 	require.NoError(t, err)
 	defer live.Close()
@@ -57,9 +61,8 @@ func TestLeftoversShareTheFateOfTheirName(t *testing.T) {
 }
 
 func TestEntriesInUseAreWaitedForAndHoldUpNoOthers(t *testing.T) {
-	inBubble(t, func(t *testing.T, d *slowDisk) {
-		d.Disk = sim.From(sim.Tree{"a": "", "b": "", "c": ""})
-		on := testkit.On(d.Disk)
+	testkit.InBubble(t, sim.Tree{"a": "", "b": "", "c": ""}, func(t *testing.T, d *sim.Disk) {
+		on := testkit.On(d)
 		long, err := atomicfile.RLock(t.Context(), "a", on)
 		require.NoError(t, err)
 		short, err := atomicfile.RLock(t.Context(), "b", on)
@@ -101,7 +104,7 @@ func TestFailedClearBlocksNoLaterOne(t *testing.T) {
 	assert.Panics(t, func() { _ = atomicfile.Clear(t.Context(), dir, func(string) bool { panic("keep") }) })
 	failed := false
 	err := atomicfile.Clear(t.Context(), dir, nil, testkit.Hooked(func(c sim.Call, do func() error) error {
-		if c.Op == sim.DirRename && c.Name[:4] == ".b.a" && !failed {
+		if c.Op == sim.DirRename && strings.HasPrefix(c.Name, ".b.atomicfile-") && !failed {
 			failed = true
 			return syscall.EIO
 		}
@@ -113,15 +116,9 @@ func TestFailedClearBlocksNoLaterOne(t *testing.T) {
 	assert.Empty(t, testkit.Look(t, dir))
 }
 
-func TestCrashedClearNeverBringsBackAnOlderBackup(t *testing.T) {
-	before := sim.Tree{testkit.Backup1: testkit.OldJSON, testkit.Backup2: testkit.NewJSON, testkit.Temp2: ""}
-	op := operation{before: sim.Tree{"f": testkit.NewJSON}, after: sim.Tree{}, run: func(_ string, opts ...atomicfile.Option) error { return testkit.Clear(".", opts...) }}
-	report(t, new(explorer).operation(op, sim.From(before)))
-}
-
 func TestClearRemovesBackupsMadeWhileItWaited(t *testing.T) {
-	inBubble(t, func(t *testing.T, d *slowDisk) {
-		on := testkit.On(d.Disk)
+	testkit.InBubble(t, nil, func(t *testing.T, d *sim.Disk) {
+		on := testkit.On(d)
 		unlock, err := atomicfile.TryLock("f", on)
 		require.NoError(t, errors.Join(err, testkit.WriteFile("f", on)))
 		time.AfterFunc(time.Second, func() { assert.NoError(t, errors.Join(testkit.WriteFile("f.bak", on), unlock())) })
@@ -131,11 +128,11 @@ func TestClearRemovesBackupsMadeWhileItWaited(t *testing.T) {
 }
 
 func TestClearWaitsForManyEntriesWithFewDescriptors(t *testing.T) {
-	inBubble(t, func(t *testing.T, d *slowDisk) {
-		on := testkit.On(d.Disk)
+	testkit.InBubble(t, nil, func(t *testing.T, d *sim.Disk) {
+		on := testkit.On(d)
 		for i := range 100 {
 			unlock, err := atomicfile.RLock(t.Context(), strconv.Itoa(i), on)
-			require.NoError(t, errors.Join(err, write(strconv.Itoa(i))("", on)))
+			require.NoError(t, errors.Join(err, testkit.WriteFile(strconv.Itoa(i), on)))
 			time.AfterFunc(time.Second, func() { assert.NoError(t, unlock()) })
 		}
 		before := d.Handles()
@@ -150,7 +147,8 @@ func TestClearTakesNoUnlistedDirectoryForAnEmptyLock(t *testing.T) {
 	d, opened := sim.From(testkit.Union(kept, sim.Tree{"pkg": ""})), false
 	require.NoError(t, atomicfile.Clear(t.Context(), ".", keeping("pkg.lock"), testkit.Through(d, func(c sim.Call, do func() error) error {
 		inside := opened
-		if opened = c.Name == "pkg.lock"; inside && c.Op == sim.DirList {
+		opened = c.Name == "pkg.lock"
+		if inside && c.Op == sim.DirList {
 			return syscall.EIO
 		}
 		return do()

@@ -1,4 +1,4 @@
-package atomicfile_test
+package batch_test
 
 import (
 	"context"
@@ -21,7 +21,8 @@ func TestWriteFiles(t *testing.T) {
 			var buf []byte
 			for i := range 300 {
 				name := fmt.Sprintf("d%d/%d", i%100, i)
-				if buf = fmt.Append(buf[:0], i); !yield(dir+"/"+name, buf) {
+				buf = fmt.Append(buf[:0], i)
+				if !yield(dir+"/"+name, buf) {
 					return
 				}
 				want[name], want[name[:len(name)-len(buf)-1]] = string(buf), sim.Directory
@@ -65,12 +66,13 @@ func TestWriteFiles(t *testing.T) {
 	t.Run("each file is synced, and each directory once", func(t *testing.T) {
 		var mu sync.Mutex
 		calls, d := map[sim.Op]int{}, sim.From(sim.Tree{"0": sim.Directory, "1": sim.Directory})
-		require.NoError(t, atomicfile.WriteFiles(t.Context(), testkit.ManyFiles("", 500, 2), 0o644, testkit.Through(d, func(c sim.Call, do func() error) error {
+		counted := testkit.Through(d, func(c sim.Call, do func() error) error {
 			mu.Lock()
 			defer mu.Unlock()
 			calls[c.Op]++
 			return do()
-		})))
+		})
+		require.NoError(t, atomicfile.WriteFiles(t.Context(), testkit.ManyFiles("", 500, 2), 0o644, counted))
 		assert.Equal(t, []int{500, 2}, []int{calls[sim.FileSync], calls[sim.DirSync]})
 	})
 }

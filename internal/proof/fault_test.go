@@ -1,4 +1,4 @@
-package atomicfile_test
+package proof_test
 
 import (
 	"cmp"
@@ -38,7 +38,8 @@ type fault struct {
 func (f *fault) hook(c sim.Call, do func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.calls++; f.calls == f.n || f.lasts && f.calls > f.n {
+	f.calls++
+	if f.calls == f.n || f.lasts && f.calls > f.n {
 		f.hit = append(f.hit, c)
 		return f.err
 	}
@@ -50,7 +51,8 @@ func eachFault(try func(f *fault)) (faults int) {
 	for _, kind := range []*fault{{err: syscall.EIO}, {err: sim.ErrNoSpace}, {err: syscall.EIO, lasts: true}} {
 		for n := 1; ; n++ {
 			f := &fault{n: n, lasts: kind.lasts, err: kind.err}
-			if try(f); f.hit == nil {
+			try(f)
+			if f.hit == nil {
 				break
 			}
 			faults++
@@ -127,24 +129,30 @@ func faultyLock(t *testing.T, f *fault, lock func(context.Context, string, ...at
 
 func faultyQueue(t *testing.T, f *fault) {
 	t.Helper()
-	inBubble(t, func(t *testing.T, d *slowDisk) {
-		q := atomicfile.NewQueue(testkit.Rooted(true), f.on(sim.Intercept(d, d.hook)))
+	testkit.InBubble(t, nil, func(t *testing.T, d *sim.Disk) {
+		q := atomicfile.NewQueue(testkit.Rooted(true), f.on(sim.Intercept(d, testkit.SlowSyncs(sim.Pass))))
 		results := []<-chan error{q.WriteFile("f", []byte("0"), 0o644)}
 		synctest.Wait() // the rest pile up behind it
-		results = append(results, q.WriteFile("f", []byte("1"), 0o644), q.Update("f", 0o644, testkit.Appending("2")), q.Update("f", 0o644, testkit.Appending("3")))
+		results = append(results,
+			q.WriteFile("f", []byte("1"), 0o644),
+			q.Update("f", 0o644, testkit.Appending("2")),
+			q.Update("f", 0o644, testkit.Appending("3")),
+		)
 		closeErr := q.Close(t.Context())
 		var want string
 		var err error
 		for i, result := range results {
-			if err = <-result; err != nil && !errors.Is(err, atomicfile.ErrNotDurable) {
+			err = <-result
+			if err != nil && !errors.Is(err, atomicfile.ErrNotDurable) {
 				continue
-			} else if i == 1 {
+			}
+			if i == 1 { // it replaces, and the others append
 				want = ""
 			}
 			want += strconv.Itoa(i)
 		}
-		require.Equal(t, want, d.Tree()["f"], f.story(closeErr, d.Disk))
-		require.True(t, err == nil || closeErr != nil, "Close hides a loss: "+f.story(err, d.Disk))
+		require.Equal(t, want, d.Tree()["f"], f.story(closeErr, d))
+		require.True(t, err == nil || closeErr != nil, "Close hides a loss: "+f.story(err, d))
 	})
 }
 
@@ -159,43 +167,37 @@ func faultyOperation(t *testing.T, f *fault, op operation) {
 	require.Zero(t, d.Handles(), "a descriptor or a lock leaks: "+story)
 	require.NoError(t, op.whole(got), story)
 
-	switch {
-	case err == nil:
+	if err == nil {
 		for _, cut := range d.PowerCuts() {
 			require.NoError(t, op.done(cut.Tree()), story)
 		}
-	case op.name == "WriteFiles":
-		for _, name := range []string{"f", "d/g"} {
-			mine := testkit.ErrorFor(err, name)
-			require.Equal(t, mine == nil || errors.Is(mine, atomicfile.ErrNotDurable), got[name] == testkit.NewJSON, story)
-		}
-	case op.name == "Clear":
-		for _, name := range []string{"f", "t"} {
-			require.True(t, got[name] == "" || testkit.ErrorFor(err, name) != nil || strings.Contains(err.Error(), "clear .: "), story)
-		}
-	case strings.HasPrefix(op.name, "Recover"): // faultyRecover checks its report
-	case errors.Is(err, atomicfile.ErrNotDurable) || strings.Contains(err.Error(), "its content remains"):
-		require.NoError(t, op.done(got), story)
-	default:
-		for name, content := range testkit.Union(op.before, op.after) {
-			if content != sim.Directory {
-				require.Equal(t, op.before[name], got[name], story)
-			}
-		}
-	}
-	if err != nil {
+	} else {
+		require.NoError(t, op.truthful(err, got), story)
 		require.ErrorIs(t, err, f.err, story)
 		require.ErrorAs(t, err, new(*fs.PathError), story)
 	}
 
-	// Only a failure in the act of removing something may leave it behind.
-	c := f.hit[0]
-	removing := c.Op == sim.DirRemove || c.Op == sim.DirRemoveAll || strings.HasSuffix(c.Name, "-lock") || strings.Contains(c.Name, "-old-") ||
-		c.Op == sim.FileStat && strings.Contains(got.String(), "-lock") || c.Op == sim.DirSync && strings.Contains(got.String(), "-old-")
-	if !f.lasts && !removing {
+	if !f.lasts && !partOfARemoval(f.hit[0], got) {
 		require.NoError(t, testkit.Clean(got), story)
 	}
 	d.Age(time.Minute)
 	require.NoError(t, testkit.RecoverDir("", testkit.On(d)), story)
 	require.NoError(t, errors.Join(testkit.Clean(d.Tree()), op.whole(d.Tree())), story)
+}
+
+// partOfARemoval reports whether a call may have been a step in removing one of
+// our names. Only the failure of such a call may leave that name behind.
+func partOfARemoval(c sim.Call, left sim.Tree) bool {
+	switch {
+	case c.Op == sim.DirRemove || c.Op == sim.DirRemoveAll:
+		return true
+	case strings.HasSuffix(c.Name, "-lock") || strings.Contains(c.Name, "-old-"):
+		return true
+	case c.Op == sim.FileStat:
+		return strings.Contains(left.String(), "-lock")
+	case c.Op == sim.DirSync:
+		return strings.Contains(left.String(), "-old-")
+	default:
+		return false
+	}
 }

@@ -1,0 +1,64 @@
+package entry_test
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
+)
+
+func TestNothingGetsOutOfARoot(t *testing.T) {
+	files := sim.Tree{
+		"out": sim.Directory, "out/f": testkit.OldJSON, "out/" + testkit.Backup1: testkit.OldJSON,
+		"root": sim.Directory, "root/d": sim.Directory,
+	}
+	top := testkit.Plant(t, files)
+	escapes := []string{"../out/f", "d/../../out/f", "../new/f", "..", filepath.Join(top, "out", "f")}
+	var links []string
+	if !disk.Windows { // where "up/.." is ".", whatever up is
+		testkit.PlantIn(t, top+"/root", sim.Tree{
+			"up": "-> ../out", "abs": "-> " + top + "/out", "lf": "-> ../out/f", "la": "-> " + top + "/out/f", "ln": "-> ../out/new",
+		})
+		escapes = append(escapes, "up/f", "abs/f", "up/new/f", "up/../out/f")
+		links = []string{"lf", "la", "ln", "up"}
+	}
+	before, root := testkit.Look(t, top), atomicfile.WithRoot(testkit.OpenRoot(t, top+"/root"))
+	refuse := func(calls map[string]testkit.Call, names []string) {
+		for function, call := range calls {
+			for _, name := range names {
+				require.Error(t, call(name, root, atomicfile.WithParents(0o755)), "%s(%q)", function, name)
+			}
+		}
+	}
+	followers := maps.Clone(testkit.Functions)
+	delete(followers, "Symlink") // these two act on a link itself
+	delete(followers, "RemoveAll")
+	refuse(testkit.Functions, escapes)
+	refuse(followers, links)
+	require.Error(t, testkit.Lock(".", root), "its lock file would lie outside")
+	require.NoError(t, testkit.Recover(".", root))
+	assert.Equal(t, before, testkit.Look(t, top))
+	require.NoError(t, testkit.Clear(".", root))
+	delete(files, "root/d")
+	assert.Equal(t, files, testkit.Look(t, top))
+}
+
+func TestNoFollowReplacesTheLink(t *testing.T) {
+	testkit.NeedSymlinks(t)
+	for function, call := range testkit.Writers {
+		dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON, "l": "-> f"})
+		require.NoError(t, call(dir+"/l", atomicfile.NoFollow()))
+		assert.Equal(t, sim.Tree{"f": testkit.OldJSON, "l": testkit.NewJSON}, testkit.Look(t, dir), function)
+	}
+	dir := testkit.Plant(t, sim.Tree{"f": "a", "l": "-> f"})
+	require.NoError(t, atomicfile.Update(context.Background(), dir+"/l", 0o644, testkit.Appending("b"), atomicfile.NoFollow()))
+	assert.Equal(t, sim.Tree{"f": "a", "l": "ab"}, testkit.Look(t, dir))
+}

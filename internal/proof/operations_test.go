@@ -1,0 +1,231 @@
+package proof_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
+)
+
+// An operation changes a directory from one tree to another. The same table
+// goes through every crash, fault, kill and power cut.
+type operation struct {
+	name          string
+	before, after sim.Tree
+	// run works in dir, which is empty or ends in a slash.
+	run func(dir string, opts ...atomicfile.Option) error
+
+	needsLinks   bool       // it makes or follows a symbolic link
+	isRecover    bool       // however it ends, the next Recover must finish its work
+	unrepeatable bool       // after a killed attempt, a second has nothing to acknowledge
+	alsoOn       sim.Quirks // a second filesystem to explore it on, where it takes another path
+	// checkError checks an error against the tree that is left. If it is nil,
+	// the operation ends in the three outcomes of a write.
+	checkError func(err error, got sim.Tree) error
+}
+
+var (
+	oldFile = sim.Tree{"f": testkit.OldJSON}
+	newFile = sim.Tree{"f": testkit.NewJSON}
+	// likeBSD makes the protocol claim a name by a hard link.
+	likeBSD = sim.Quirks{NoRenameNew: true}
+)
+
+var operations = []operation{
+	{name: "WriteFile", before: oldFile, after: newFile, run: write("f")},
+	{name: "WriteFile new", after: newFile, run: write("f")},
+	{name: "WriteFile IfAbsent", after: newFile, run: write("f", atomicfile.IfAbsent()), unrepeatable: true, alsoOn: likeBSD},
+	{name: "WriteFile IfChanged", before: sim.Tree{"f": "[2,1]\n"}, after: newFile, run: write("f", atomicfile.IfChanged())},
+	{
+		name:  "WriteFile WithParents",
+		after: sim.Tree{"a": sim.Directory, "a/b": sim.Directory, "a/b/f": testkit.NewJSON},
+		run:   write("a/b/f", atomicfile.WithParents(0o755)),
+	},
+	{
+		name:   "WriteFile through a link",
+		before: sim.Tree{"l": "-> d/f", "d": sim.Directory, "d/f": testkit.OldJSON},
+		after:  sim.Tree{"l": "-> d/f", "d": sim.Directory, "d/f": testkit.NewJSON},
+		run:    write("l"), needsLinks: true,
+	},
+	{name: "WriteJSON", before: oldFile, after: newFile, run: writeJSON},
+	{name: "Create", before: oldFile, after: newFile, run: createInPieces},
+	{
+		name:   "WriteFiles",
+		before: sim.Tree{"f": testkit.OldJSON, "d": sim.Directory},
+		after:  sim.Tree{"f": testkit.NewJSON, "d": sim.Directory, "d/g": testkit.NewJSON},
+		run:    writeTwoFiles, checkError: eachFileHasItsOutcome,
+	},
+	{name: "UpdateJSON", before: oldFile, after: newFile, run: updateJSON, alsoOn: likeBSD},
+	{name: "Queue", before: oldFile, after: newFile, run: queueUpdate},
+	{name: "Symlink", before: sim.Tree{"l": "-> old"}, after: sim.Tree{"l": "-> new"}, run: relink, needsLinks: true},
+	{name: "RemoveAll", before: testkit.Subtree(), after: sim.Tree{}, run: removeSubtree},
+	{
+		name:   "Clear",
+		before: testkit.Union(testkit.Subtree(), newFile, sim.Tree{testkit.Backup1: testkit.OldJSON, "k": "K"}),
+		after:  sim.Tree{"k": "K"},
+		run:    clearAllButK, checkError: whatStaysIsNamed,
+	},
+	{
+		name:   "Recover a missing file",
+		before: sim.Tree{testkit.Backup1: testkit.OldJSON, testkit.Temp1: testkit.NewJSON},
+		after:  oldFile,
+		run:    testkit.RecoverDir, isRecover: true, unrepeatable: true, alsoOn: likeBSD, checkError: reportSaysIt,
+	},
+	{
+		name:   "Recover by WithBackups",
+		before: sim.Tree{"f.bak": testkit.OldJSON},
+		after:  oldFile,
+		run:    testkit.RecoverDir, isRecover: true, unrepeatable: true, alsoOn: likeBSD, checkError: reportSaysIt,
+	},
+}
+
+func write(name string, more ...atomicfile.Option) func(string, ...atomicfile.Option) error {
+	return func(dir string, opts ...atomicfile.Option) error {
+		return testkit.WriteFile(dir+name, slices.Concat(opts, more)...)
+	}
+}
+
+func writeJSON(dir string, opts ...atomicfile.Option) error {
+	return testkit.WriteJSON(dir+"f", opts...)
+}
+
+func createInPieces(dir string, opts ...atomicfile.Option) error {
+	f, err := atomicfile.Create(dir+"f", 0o644, opts...)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, _ = f.WriteString("[1,x") // errors are sticky
+	_, _ = f.ReadFrom(strings.NewReader("]\n"))
+	_, _ = f.WriteAt([]byte("2"), 3)
+	return f.Commit()
+}
+
+func writeTwoFiles(dir string, opts ...atomicfile.Option) error {
+	return atomicfile.WriteFiles(context.Background(), func(yield func(string, []byte) bool) {
+		_ = yield(dir+"f", []byte(testkit.NewJSON)) && yield(dir+"d/g", []byte(testkit.NewJSON))
+	}, 0o644, opts...)
+}
+
+func updateJSON(dir string, opts ...atomicfile.Option) error {
+	return atomicfile.UpdateJSON(context.Background(), dir+"f", 0o644, func(v *[]int) error {
+		*v = append((*v)[:1], 2)
+		return nil
+	}, opts...)
+}
+
+func queueUpdate(dir string, opts ...atomicfile.Option) error {
+	q := atomicfile.NewQueue(append(opts, testkit.Rooted(!filepath.IsAbs(dir)))...)
+	q.Update(dir+"f", 0o644, testkit.Replacing(testkit.NewJSON))
+	return q.Close(context.Background())
+}
+
+func relink(dir string, opts ...atomicfile.Option) error {
+	return atomicfile.Symlink("new", dir+"l", opts...)
+}
+
+func removeSubtree(dir string, opts ...atomicfile.Option) error {
+	return atomicfile.RemoveAll(dir+"t", opts...)
+}
+
+func clearAllButK(dir string, opts ...atomicfile.Option) error {
+	return atomicfile.Clear(context.Background(), cmp.Or(dir, "."), func(name string) bool { return name == "k" }, opts...)
+}
+
+func eachFileHasItsOutcome(err error, got sim.Tree) error {
+	for _, name := range []string{"f", "d/g"} {
+		mine := testkit.ErrorFor(err, name)
+		saysWritten := mine == nil || errors.Is(mine, atomicfile.ErrNotDurable)
+		if saysWritten != (got[name] == testkit.NewJSON) {
+			return fmt.Errorf("the error misstates what became of %s", name)
+		}
+	}
+	return nil
+}
+
+func whatStaysIsNamed(err error, got sim.Tree) error {
+	for _, name := range []string{"f", "t"} {
+		if got[name] != "" && testkit.ErrorFor(err, name) == nil && !strings.Contains(err.Error(), "clear .: ") {
+			return fmt.Errorf("%s stays, and the error names neither it nor its directory", name)
+		}
+	}
+	return nil
+}
+
+// reportSaysIt has nothing to check: it is Recover's report that says what was
+// done, and faultyRecover checks that.
+func reportSaysIt(error, sim.Tree) error { return nil }
+
+// truthful checks that an error tells what the operation has left.
+func (op operation) truthful(err error, got sim.Tree) error {
+	if op.checkError != nil {
+		return op.checkError(err, got)
+	}
+	if errors.Is(err, atomicfile.ErrNotDurable) || strings.Contains(err.Error(), "its content remains") {
+		return op.done(got)
+	}
+	for name, content := range testkit.Union(op.before, op.after) {
+		if content != sim.Directory && got[name] != op.before[name] {
+			return fmt.Errorf("%s has changed, and the error does not say so", name)
+		}
+	}
+	return nil
+}
+
+// whole checks that each name is as before or as after, that nothing else is
+// to be seen, and that a tree that is being removed is not half there.
+func (op operation) whole(got sim.Tree) error {
+	got = testkit.Visible(got)
+	for name := range testkit.Visible(testkit.Union(got, op.before, op.after)) {
+		if got[name] != op.before[name] && got[name] != op.after[name] {
+			return fmt.Errorf("%s is %q: neither the old nor the new", name, got[name])
+		}
+		above := path.Dir(name)
+		if got[above] != "" && op.after[above] == "" && got[name] == "" {
+			return fmt.Errorf("%s is half removed", above)
+		}
+	}
+	return nil
+}
+
+// done checks that the operation has had its effect.
+func (op operation) done(got sim.Tree) error {
+	if !maps.Equal(testkit.Visible(got), op.after) {
+		return errors.New("an acknowledged change is lost")
+	}
+	return nil
+}
+
+func named(name string) operation {
+	return operations[slices.IndexFunc(operations, func(op operation) bool { return op.name == name })]
+}
+
+func TestEachOperationLeavesItsResultAndNothingElse(t *testing.T) {
+	for _, op := range operations {
+		t.Run(op.name, func(t *testing.T) {
+			if op.needsLinks {
+				testkit.NeedSymlinks(t)
+			}
+			dir := testkit.Plant(t, op.before)
+			require.NoError(t, op.run(dir+"/"))
+			assert.Equal(t, op.after, testkit.Look(t, dir))
+
+			dir = testkit.Plant(t, op.before)
+			require.NoError(t, op.run("", atomicfile.WithRoot(testkit.OpenRoot(t, dir))))
+			assert.Equal(t, op.after, testkit.Look(t, dir))
+		})
+	}
+}
