@@ -1,8 +1,11 @@
 // Package disk is the seam between the protocol and the operating system.
 //
-// Above it, package atomicfile decides what to do and in which order. Below
-// it are only system calls, or in tests a simulated disk. Nothing here
-// retries, and nothing is durable until it is synced.
+// The packages above it decide what to do and in which order. This one makes
+// the system calls, hides what differs between systems and filesystems, and
+// holds the metadata policy: what a replacement inherits from the file or
+// directory that it replaces, and who may open a lock file. Tests put a
+// simulated disk in its place. Nothing here waits to try again, and nothing is
+// durable until it is synced.
 //
 // Errors are bare causes with no path, because only the caller knows which
 // name its user gave. A feature that the filesystem lacks is an error that
@@ -28,7 +31,7 @@ const (
 
 // An FS resolves paths as the kernel does.
 type FS interface {
-	// OpenDir opens a directory. The path is empty or ends in a separator.
+	// OpenDir opens a directory, following links. The path is empty or ends in a separator.
 	OpenDir(path string) (Dir, error)
 	// Lstat describes path without following a final link. It may lack the ID.
 	Lstat(path string) (Info, error)
@@ -36,8 +39,8 @@ type FS interface {
 	Open(path string) (File, error)
 }
 
-// A Dir is an open directory. Names are single elements, and a name that is a
-// symbolic link means the link itself.
+// A Dir is an open directory. Except in OpenDir, names are single elements, and
+// a name that is a symbolic link means the link itself.
 type Dir interface {
 	// OpenDir opens a directory below this one. It alone takes a name of several
 	// elements, with slashes, and follows links, if they do not lead out.
@@ -70,7 +73,7 @@ type Dir interface {
 	// who could not enter one made to spec, and what is created in it inherits
 	// as it would there.
 	StageDir(name string, spec Spec) (Dir, error)
-	// Apply gives a staged and filled directory its metadata.
+	// Apply gives a filled directory, as StageDir returned it, its metadata.
 	Apply(spec Spec) error
 	Mkdir(name string, perm fs.FileMode) error
 	Symlink(text, name string) error
@@ -85,7 +88,8 @@ type Dir interface {
 	// directory the error matches [fs.ErrExist].
 	Remove(name string) error
 	// RemoveAll removes a tree, with its read-only directories. It follows no
-	// link, and enters no mount point: that is [ErrMountPoint].
+	// link, and enters no mount point: that is [ErrMountPoint]. It goes on past
+	// what it cannot remove, which may then lie elsewhere in the tree.
 	RemoveAll(name string) error
 	// Touch sets the modification time to now.
 	Touch(name string) error
@@ -104,7 +108,8 @@ type File interface {
 	TryLock(shared bool) error
 	// Apply gives a staged and fully written file its metadata.
 	Apply(spec Spec) error
-	// Share opens a new file to just those who may write its directory.
+	// Share opens a file to just those who may write its directory. The owner
+	// may call it again, which changes only what is wrong.
 	Share() error
 	// WriteBack starts writing the data out. It makes nothing durable.
 	WriteBack()
@@ -146,7 +151,7 @@ type Info struct {
 	Size     int64
 	ModTime  time.Time
 	ID       ID
-	UID, GID int // -1 on Windows
+	UID, GID int // -1 if unknown: on Windows, or unmapped in this user namespace
 }
 
 // An ID tells a file from all others that exist at the same time. On Windows

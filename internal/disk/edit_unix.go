@@ -35,21 +35,16 @@ func (e editor) chmod(mode fs.FileMode) error {
 	return bare(e.f.Chmod(mode))
 }
 
-// setOwner reports whether the file has that owner now.
-func (e editor) setOwner(uid int) (bool, error) {
-	if uid == unknownID || uid == e.was.UID {
-		return uid != unknownID, nil
+// chown sets the owner or the group, whichever is not -1, and reports whether
+// the file has it now. An [unknownID] is -1 too, and can never be set.
+func (e editor) chown(uid, gid int) (bool, error) {
+	if uid == unknownID && gid == unknownID {
+		return false, nil
 	}
-	err := bare(e.f.Chown(uid, -1))
-	return err == nil, unlessRefused(err)
-}
-
-// setGroup reports whether the file has that group now.
-func (e editor) setGroup(gid int) (bool, error) {
-	if gid == unknownID || gid == e.was.GID {
-		return gid != unknownID, nil
+	if uid != -1 && uid == e.was.UID || gid != -1 && gid == e.was.GID {
+		return true, nil
 	}
-	err := bare(e.f.Chown(-1, gid))
+	err := bare(e.f.Chown(uid, gid))
 	return err == nil, unlessRefused(err)
 }
 
@@ -82,8 +77,7 @@ func (e editor) setACL(a acl, special fs.FileMode) error {
 		return e.setAttr(aclAttr, a.encode())
 	}
 	// The old ACL must go before the mode lifts its mask.
-	err := e.dropACL(aclAttr)
-	if err != nil {
+	if err := e.dropACL(aclAttr); err != nil {
 		return err
 	}
 	return e.chmod(a.mode() | special)
@@ -122,7 +116,7 @@ func (e editor) inherit(spec Spec) (fs.FileMode, error) {
 	if err != nil && !noModes {
 		return 0, err
 	}
-	sameOwner, err := e.setOwner(spec.Old.UID)
+	sameOwner, err := e.chown(spec.Old.UID, -1)
 	// On a directory these bits grant nothing, and setgid serves the whole group.
 	if !sameOwner && !spec.Exact && !e.was.Mode.IsDir() {
 		mode &^= setID
@@ -133,7 +127,7 @@ func (e editor) inherit(spec Spec) (fs.FileMode, error) {
 // inheritGroupAndAttrs does the first half of inherit. It returns the mode and
 // the ACL that are safe with the group that the file now has.
 func (e editor) inheritGroupAndAttrs(spec Spec) (fs.FileMode, acl, error) {
-	sameGroup, err := e.setGroup(spec.Old.GID)
+	sameGroup, err := e.chown(-1, spec.Old.GID)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -154,8 +148,7 @@ func (e editor) inheritGroupAndAttrs(spec Spec) (fs.FileMode, acl, error) {
 // access ACL. ACLs of kinds that we cannot narrow are copied only on request.
 func (e editor) copyAttrs(old *Meta, otherACLs bool) error {
 	if len(old.attrs) > 0 && e.was.Mode&0o200 == 0 { // attributes need write permission
-		err := unlessRefused(e.chmod(e.was.Mode | 0o200))
-		if err != nil {
+		if err := unlessRefused(e.chmod(e.was.Mode | 0o200)); err != nil {
 			return err
 		}
 	}
@@ -163,14 +156,12 @@ func (e editor) copyAttrs(old *Meta, otherACLs bool) error {
 		if isPOSIXACL(name) || isACL(name) && !otherACLs {
 			continue
 		}
-		err := unlessRefused(e.setAttr(name, value))
-		if err != nil {
+		if err := unlessRefused(e.setAttr(name, value)); err != nil {
 			return err
 		}
 	}
 	if old.flags != e.was.flags {
-		err := unlessRefused(setFlags(int(e.f.Fd()), old.flags))
-		if err != nil {
+		if err := unlessRefused(setFlags(int(e.f.Fd()), old.flags)); err != nil {
 			return err
 		}
 	}
@@ -190,8 +181,8 @@ func (f *osFile) Share() error {
 		return err
 	}
 	// An owner or a group that cannot be set, for whatever reason, is named in the ACL.
-	sameGroup, _ := e.setGroup(dir.GID)
-	sameOwner, _ := e.setOwner(dir.UID)
+	sameGroup, _ := e.chown(-1, dir.GID)
+	sameOwner, _ := e.chown(dir.UID, -1)
 	rights := dir.writers(sameOwner, sameGroup)
 	err = e.setACL(rights, 0)
 	if err != nil && rights.extended() {

@@ -1,4 +1,18 @@
 package disk
 
+import "testing"
+
+// What handles the answers of other systems.
+var (
+	AsLoop      = asLoop
+	OrPlainSync = orPlainSync
+)
+
 // PathWithoutProc is what Path falls back on where there is no /proc.
-func PathWithoutProc(d Dir) (string, error) { return searchPath(d.(*osDir).self) }
+func PathWithoutProc(d Dir) (string, error) { return pathOf(d.(*osDir).self) }
+
+// WithoutPOSIXACLs makes the package treat attributes as it does on macOS, until the test ends.
+func WithoutPOSIXACLs(t *testing.T) {
+	posixACLs = false
+	t.Cleanup(func() { posixACLs = true })
+}

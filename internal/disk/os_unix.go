@@ -50,8 +50,7 @@ func MaxOpen() int {
 // again repeats a system call that a signal interrupted.
 func again(call func() error) error {
 	for {
-		err := call()
-		if err != unix.EINTR {
+		if err := call(); err != unix.EINTR {
 			return err
 		}
 	}
@@ -70,8 +69,7 @@ func (s osFS) whyNoDir(path string, err error) error {
 	at := unix.AT_FDCWD
 	if s.root != nil {
 		// Only a path that the root can resolve is known to stay inside it.
-		_, e := s.root.Stat(path)
-		if e != nil {
+		if _, e := s.root.Stat(path); e != nil {
 			return err
 		}
 		top, e := s.root.Open(".")
@@ -111,8 +109,16 @@ func infoOf(info fs.FileInfo, err error) (Info, error) {
 		return Info{}, bare(err)
 	}
 	st := info.Sys().(*syscall.Stat_t)
-	uid, gid := knownIDs(int(st.Uid), int(st.Gid))
+	uid, gid := knownID(st.Uid, overflowUID()), knownID(st.Gid, overflowGID())
 	return Info{info.Mode(), info.Size(), info.ModTime(), ID{uint64(st.Dev), st.Ino}, uid, gid}, nil
+}
+
+// knownID hides an owner or a group that may stand for any unmapped one.
+func knownID(id uint32, overflow int) int {
+	if int(id) == overflow {
+		return unknownID
+	}
+	return int(id)
 }
 
 func (s osFS) Open(path string) (File, error) {
@@ -139,10 +145,10 @@ func openAt(dir int, name string, flag int) (fd int, err error) {
 	return fd, asLoop(err, runtime.GOOS)
 }
 
-// asLoop gives the refusal to follow a link the code that POSIX has for it.
+// asLoop gives the refusal to follow a link the code that POSIX has for it. EMLINK is FreeBSD's.
 func asLoop(err error, system string) error {
 	const netbsdEFTYPE = syscall.Errno(79)
-	if err == unix.EMLINK && (system == "freebsd" || system == "dragonfly") || err == netbsdEFTYPE && system == "netbsd" {
+	if err == unix.EMLINK || system == "netbsd" && err == netbsdEFTYPE || system == "dragonfly" && err == unix.EINVAL {
 		return unix.ELOOP
 	}
 	return err
@@ -202,19 +208,23 @@ func (d *osDir) Writable(name string) error {
 	}
 	if err == unix.EACCES && name != "." {
 		var fd int
-		fd, err = d.openat(name, unix.O_WRONLY)
+		fd, err = openAt(d.fd(), name, unix.O_WRONLY|unix.O_NONBLOCK)
 		if err == nil {
 			unix.Close(fd)
 		}
 	}
-	if err == unix.ETXTBSY {
+	if err == unix.ETXTBSY || err == unix.EWOULDBLOCK { // permitted, but running or leased
 		return nil
 	}
 	return err
 }
 
 func (d *osDir) Mkdir(name string, perm fs.FileMode) error {
-	return again(func() error { return unix.Mkdirat(d.fd(), name, unixMode(perm)) })
+	mode := uint32(perm.Perm())
+	if perm&fs.ModeSticky != 0 { // mkdir ignores the other special bits, and an os.Root refuses all
+		mode |= unix.S_ISVTX
+	}
+	return again(func() error { return unix.Mkdirat(d.fd(), name, mode) })
 }
 
 func (d *osDir) Rename(from, to string) error {
@@ -233,6 +243,8 @@ func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(te
 func (d *osDir) Sync() error                     { return unsupported(fsync(d.self), noDirSync) }
 func (f *osFile) Stat() (Info, error)            { return infoOf(f.f.Stat()) }
 
+// fsync leaves the data in the drive's cache on NetBSD. Only fsync_range goes
+// further there, and it refuses a directory, as that cannot be open for writing.
 func fsync(f *os.File) error { return orPlainSync(f, f.Sync()) }
 
 // orPlainSync falls back to fsync if err says that the filesystem lacks macOS's
@@ -242,20 +254,6 @@ func orPlainSync(f *os.File, err error) error {
 		return again(func() error { return unix.Fsync(int(f.Fd())) })
 	}
 	return err
-}
-
-func unixMode(mode fs.FileMode) uint32 {
-	bits := uint32(mode.Perm())
-	if mode&fs.ModeSetuid != 0 {
-		bits |= unix.S_ISUID
-	}
-	if mode&fs.ModeSetgid != 0 {
-		bits |= unix.S_ISGID
-	}
-	if mode&fs.ModeSticky != 0 {
-		bits |= unix.S_ISVTX
-	}
-	return bits
 }
 
 // EntryName returns the name that the system gives to the last element of a path.

@@ -15,36 +15,24 @@ var errNoPath = errors.New("no path leads to its directory")
 // Path does its work only when asked, so that an ordinary write pays nothing.
 // The result has no links, as another program could repoint them.
 func (d *osDir) Path() (string, error) {
-	self, err := d.self.Stat()
-	if err != nil {
-		return "", bare(err)
-	}
 	opened, _ := filepath.Abs(d.root.Name())
-	for _, guess := range []string{opened, procPath(d.fd())} {
-		path, err := filepath.EvalSymlinks(guess)
-		if err == nil && filepath.IsAbs(path) && leadsTo(path, self) {
-			return path, nil
-		}
-	}
-	return searchPath(d.self)
+	return pathOf(d.self, opened, procPath(d.fd()))
 }
 
 // procPath returns Linux's link to an open file.
 func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-func leadsTo(path string, want fs.FileInfo) bool {
-	info, err := os.Lstat(path)
-	return err == nil && os.SameFile(info, want)
-}
-
-// searchPath finds dir in its parent, and so on upwards, for systems with no /proc.
-func searchPath(dir *os.File) (string, error) {
+// pathOf tries some guesses, and then looks for dir in its parent, and so on upwards.
+func pathOf(dir *os.File, guesses ...string) (string, error) {
 	self, err := dir.Stat()
 	if err != nil {
 		return "", bare(err)
 	}
-	if leadsTo("/", self) {
-		return "/", nil
+	for _, guess := range append(guesses, "/") {
+		path, err := filepath.EvalSymlinks(guess)
+		if err == nil && filepath.IsAbs(path) && leadsTo(path, self) {
+			return path, nil
+		}
 	}
 	parent, err := openDirAt(int(dir.Fd()), "..")
 	if err != nil {
@@ -55,16 +43,20 @@ func searchPath(dir *os.File) (string, error) {
 	if err != nil || os.SameFile(parentInfo, self) { // the top of a tree that is not mounted here
 		return "", errNoPath
 	}
-	above, err := searchPath(parent)
+	above, err := pathOf(parent)
 	if err != nil {
 		return "", err
 	}
 	names, _ := parent.Readdirnames(0)
 	for _, name := range names {
-		path := filepath.Join(above, name)
-		if leadsTo(path, self) {
-			return path, nil
+		if leadsTo(filepath.Join(above, name), self) {
+			return filepath.Join(above, name), nil
 		}
 	}
 	return "", errNoPath
+}
+
+func leadsTo(path string, want fs.FileInfo) bool {
+	info, err := os.Lstat(path)
+	return err == nil && os.SameFile(info, want)
 }

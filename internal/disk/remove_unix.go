@@ -13,23 +13,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxDepth is how many directories RemoveAll holds open. It moves what lies
-// deeper to the top of the tree, and meets it again there.
-const maxDepth = 16
+const (
+	// maxDepth is how many directories RemoveAll holds open. It moves what lies
+	// deeper to the top of the tree, and meets it again there.
+	maxDepth = 16
+	// maxPasses ends the work where a deleted entry stays, as an open file does on FUSE.
+	maxPasses = 32
+)
 
-// A removal is one pass over a tree.
+// A removal is the state of one RemoveAll.
 type removal struct {
 	top      int  // the descriptor of the tree's own directory
-	progress bool // whether an entry has gone or moved
+	passes   int  // since a directory was last moved there
+	progress bool // whether this pass has seen an entry go
 }
 
-// RemoveAll makes passes for as long as they achieve something, because a
-// listing can miss entries while its directory changes.
+// RemoveAll goes over the tree again for as long as that achieves something,
+// because a listing can miss entries while its directory changes.
 func (d *osDir) RemoveAll(name string) error {
+	var r removal
 	for {
-		var pass removal
-		err := pass.remove(d.fd(), name, 0)
-		if err == nil || !pass.progress {
+		r.passes++
+		r.progress = false
+		err := r.remove(d.fd(), name, 0)
+		if err == nil || !r.progress || r.passes == maxPasses {
 			return err
 		}
 	}
@@ -37,9 +44,8 @@ func (d *osDir) RemoveAll(name string) error {
 
 // remove removes an entry of parent, with all that is in it.
 func (r *removal) remove(parent int, name string, depth int) error {
-	// Only "not empty" leads inside. A mount point of any kind answers EBUSY.
 	err := unlink(parent, name)
-	if errors.Is(err, fs.ErrExist) {
+	if errors.Is(err, fs.ErrExist) { // not empty; a mount point of any kind answers EBUSY instead
 		err = r.removeDir(parent, name, depth)
 	}
 	if err != nil && err != unix.ENOENT {
@@ -60,30 +66,27 @@ func (r *removal) removeDir(parent int, name string, depth int) error {
 		r.top = fd
 	}
 	if depth >= maxDepth {
-		// If it cannot be moved, as on a full disk, it costs a descriptor more.
-		err := unix.Renameat(parent, name, r.top, rand.Text())
-		if err == nil {
+		// If it cannot be moved, as on a full disk, it costs one more descriptor.
+		if err := unix.Renameat(parent, name, r.top, rand.Text()); err == nil {
+			r.passes = 0
 			return nil
 		}
 	}
 	var first error
-	for {
-		names, err := dir.Readdirnames(1024)
+	for err == nil {
+		var names []string
+		names, err = dir.Readdirnames(1024)
 		for _, child := range names {
 			first = cmp.Or(first, r.remove(fd, child, depth+1))
 		}
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return cmp.Or(first, bare(err))
-		}
 	}
-	err = again(func() error { return unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) })
+	if errors.Is(err, io.EOF) {
+		err = unlink(parent, name)
+	}
 	if err == nil {
 		return nil
 	}
-	return cmp.Or(first, err)
+	return cmp.Or(first, bare(err))
 }
 
 // unlink removes a file, a link or an empty directory.

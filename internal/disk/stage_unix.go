@@ -33,8 +33,10 @@ func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
 	if err != nil {
 		return nil, "", bare(err)
 	}
+	// renameio does not promise this form, and after a crash nobody would know any other for a leftover.
 	name := filepath.Base(pending.Name())
-	if !isStagedName(name, prefix) {
+	digits, ok := strings.CutPrefix(name, prefix)
+	if !ok || digits == "" || strings.Trim(digits, "0123456789") != "" {
 		_ = pending.Cleanup()
 		return nil, "", fmt.Errorf("this program's version of renameio named a temporary file %q, not %q and digits", name, prefix)
 	}
@@ -46,66 +48,42 @@ func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
 	return f, name, nil
 }
 
-// isStagedName checks what renameio does not promise. After a crash, nobody
-// would know a file of any other name for a leftover.
-func isStagedName(name, prefix string) bool {
-	digits, ok := strings.CutPrefix(name, prefix)
-	return ok && digits != "" && strings.Trim(digits, "0123456789") == ""
-}
-
 func (d *osDir) StageDir(name string, spec Spec) (Dir, error) {
-	err := d.Mkdir(name, d.firstPerm(spec)|0o700)
-	if err != nil {
+	if err := d.Mkdir(name, d.firstPerm(spec)|0o700); err != nil {
 		return nil, err
 	}
-	staged, err := d.openStaged(name, spec)
-	if err != nil {
-		_ = d.Remove(name)
-		return nil, err
-	}
-	return staged, nil
-}
-
-// openStaged opens a directory that was just made, and readies it for filling.
-func (d *osDir) openStaged(name string, spec Spec) (Dir, error) {
-	made, err := d.Lstat(name)
-	if err != nil {
-		return nil, err
-	}
-	if made.Mode&0o700 != 0o700 { // the umask or a default ACL spares not even the owner
-		_ = chmodDir(d.fd(), name, unixMode(made.Mode|0o700))
-	}
-	dir, err := d.OpenDir(name)
-	if err != nil {
-		return nil, err
-	}
-	staged := dir.(*osDir)
-	staged.newMode = made.Mode&(spec.Perm|0o077|fs.ModeSetgid) | spec.Perm&specialBits
-	err = staged.prepare(spec)
-	if err != nil {
+	staged, err := d.OpenDir(name)
+	if err == nil {
+		err = staged.(*osDir).prepare(spec)
+		if err == nil {
+			return staged, nil
+		}
 		staged.Close()
-		return nil, err
 	}
-	return staged, nil
+	_ = d.Remove(name)
+	return nil, err
 }
 
-// prepare gives a staged directory what its entries are to inherit: the group,
-// the setgid bit, the default ACL and the label.
+// prepare lets the owner fill a staged directory, and gives it what its entries
+// are to inherit: the group, the setgid bit, the default ACL and the label.
 func (d *osDir) prepare(spec Spec) error {
 	e, err := edit(d.self)
 	if err != nil {
 		return err
 	}
-	mode := spec.mode()
+	// The kernel has applied the umask or a default ACL, and the parent's setgid bit.
+	d.newMode = e.was.Mode&(spec.Perm|0o077|fs.ModeSetgid) | spec.Perm&specialBits
+	mode := d.newMode
+	if spec.Exact {
+		mode = spec.Perm
+	}
 	if spec.Old != nil {
 		mode, _, err = e.inheritGroupAndAttrs(spec)
-	} else if !spec.Exact {
-		mode = d.newMode
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return unlessRefused(e.chmod(e.was.Mode.Perm() | mode&specialBits))
+	return unlessRefused(e.chmod(e.was.Mode.Perm() | 0o700 | mode&specialBits))
 }
 
 func (d *osDir) Apply(spec Spec) error {

@@ -22,7 +22,8 @@ func chmodDir(parent int, name string, mode uint32) error {
 }
 
 // ACLs here need raw system calls that we have never run. The rest is Linux's alone.
-func dropACL(int, string) error        { return nil }
-func isProc(int) bool                  { return false }
-func knownIDs(uid, gid int) (int, int) { return uid, gid }
-func (f *osFile) WriteBack()           {}
+func dropACL(int, string) error { return nil }
+func isProc(int) bool           { return false }
+func overflowUID() int          { return unknownID }
+func overflowGID() int          { return unknownID }
+func (f *osFile) WriteBack()    {}

@@ -30,19 +30,10 @@ func chmodDir(parent int, name string, mode uint32) error {
 	return unix.Chmod(procPath(fd), mode)
 }
 
-var overflowIDs = sync.OnceValues(func() (uid, gid int) { return overflowID("uid"), overflowID("gid") })
-
-// knownIDs hides an owner or a group that may stand for any unmapped one.
-func knownIDs(uid, gid int) (int, int) {
-	overflowUID, overflowGID := overflowIDs()
-	if uid == overflowUID {
-		uid = unknownID
-	}
-	if gid == overflowGID {
-		gid = unknownID
-	}
-	return uid, gid
-}
+var (
+	overflowUID = sync.OnceValue(func() int { return overflowID("uid") })
+	overflowGID = sync.OnceValue(func() int { return overflowID("gid") })
+)
 
 // overflowID returns what the kernel shows for every "uid" or "gid" that this
 // user namespace does not map, or unknownID if it maps them all.

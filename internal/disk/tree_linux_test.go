@@ -242,8 +242,9 @@ func stageAndFill(t *testing.T, spec disk.Spec) []map[string]string {
 	return entries
 }
 
-func metaOfEntry(t *testing.T, name string) *disk.Meta {
-	meta, err := holdDir(t, ".").Meta(name)
+// metaOfOld describes the entry "old".
+func metaOfOld(t *testing.T) *disk.Meta {
+	meta, err := holdDir(t, ".").Meta("old")
 	require.NoError(t, err)
 	return meta
 }
@@ -266,7 +267,7 @@ func TestStagedDirectoryIsAsTheOneItReplaces(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", uid), func(t *testing.T) {
 				testkit.Sandbox(t, testkit.Alice, "mkdir old; own; "+script)
 				testkit.As(t, uid, []int{testkit.Staff}, func() {
-					entries := stageAndFill(t, disk.Spec{Old: metaOfEntry(t, "old"), Perm: 0o711})
+					entries := stageAndFill(t, disk.Spec{Old: metaOfOld(t), Perm: 0o711})
 					assert.Equal(t, metadataOf(t, "old"), metadataOf(t, "staged"))
 					assert.Equal(t, fillDir(t, "old"), entries)
 				})
@@ -310,7 +311,7 @@ func TestStagedDirectoryCanBeFilledWhateverItsMode(t *testing.T) {
 			asOrdinaryUser(t, "mkdir -m 555 old", func() {
 				defer unix.Umask(unix.Umask(c.umask))
 				if c.old {
-					c.spec.Old = metaOfEntry(t, "old")
+					c.spec.Old = metaOfOld(t)
 				}
 				stageAndFill(t, c.spec)
 				assert.Equal(t, c.want, metadataOf(t, "staged")["mode"])
@@ -321,10 +322,10 @@ func TestStagedDirectoryCanBeFilledWhateverItsMode(t *testing.T) {
 
 func TestStagedDirectoryOfAnotherOwner(t *testing.T) {
 	testkit.NeedRoot(t)
-	for want, groups := range map[string][]int{"2775": {testkit.Staff}, "755": nil} {
+	for want, groups := range map[string][]int{"3775": {testkit.Staff}, "1755": nil} {
 		t.Run(want, func(t *testing.T) {
-			testkit.Sandbox(t, testkit.Alice, "mkdir old; chown $bob:$staff old; chmod 2775 old")
-			testkit.As(t, testkit.Alice, groups, func() { stageAndFill(t, disk.Spec{Old: metaOfEntry(t, "old")}) })
+			testkit.Sandbox(t, testkit.Alice, "mkdir old; chown $bob:$staff old; chmod 3775 old")
+			testkit.As(t, testkit.Alice, groups, func() { stageAndFill(t, disk.Spec{Old: metaOfOld(t)}) })
 			assert.Equal(t, want, metadataOf(t, "staged")["mode"], "the group's rights stay just if the group does")
 		})
 	}
