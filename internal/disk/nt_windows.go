@@ -3,13 +3,19 @@ package disk
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
-	"strings"
+	"os"
 	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+)
+
+// These calls are variables so that tests can give the answers of filesystems that are not at hand.
+var (
+	createFile        = windows.NtCreateFile
+	setInformation    = windows.NtSetInformationFile
+	volumeInformation = windows.GetVolumeInformationByHandle
 )
 
 // A request is the arguments of NtCreateFile. Unlike CreateFile, that opens
@@ -21,11 +27,22 @@ type request struct {
 	extra
 }
 
-// open opens name in dir. The empty name is dir itself.
+var listDir = request{access: windows.FILE_GENERIC_READ, options: windows.FILE_DIRECTORY_FILE}
+
+// itself is the request for an entry, even if that is a link.
+func itself(access uint32) request {
+	return request{access: access, options: windows.FILE_OPEN_REPARSE_POINT}
+}
+
+// open opens name in dir, or with "." opens dir again, which may then be a file.
 func (r request) open(dir windows.Handle, name string) (h windows.Handle, err error) {
+	if name == "." {
+		name = ""
+	}
 	object := windows.OBJECT_ATTRIBUTES{RootDirectory: dir, Attributes: windows.OBJ_CASE_INSENSITIVE, SecurityDescriptor: r.dacl}
 	object.Length = uint32(unsafe.Sizeof(object))
-	if object.ObjectName, err = windows.NewNTUnicodeString(name); err != nil {
+	object.ObjectName, err = windows.NewNTUnicodeString(name)
+	if err != nil {
 		return 0, err
 	}
 	if !r.follow && dir != 0 {
@@ -35,10 +52,34 @@ func (r request) open(dir windows.Handle, name string) (h windows.Handle, err er
 	if r.create {
 		disposition = windows.FILE_CREATE
 	}
-	err = windows.NtCreateFile(&h, r.access|windows.SYNCHRONIZE, &object, new(windows.IO_STATUS_BLOCK), nil, r.attributes,
+	err = createFile(&h, r.access|windows.SYNCHRONIZE, &object, new(windows.IO_STATUS_BLOCK), nil, r.attributes,
 		windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE|windows.FILE_SHARE_DELETE, disposition,
 		r.options|windows.FILE_SYNCHRONOUS_IO_NONALERT|windows.FILE_OPEN_FOR_BACKUP_INTENT, 0, 0)
+	// A deleted directory keeps its name until the last close, and so gives this answer for itself and for any name in it.
+	// A deleted file does too, but is worth waiting for: it may be on its way to being replaced.
+	pending := err == windows.STATUS_DELETE_PENDING || err == windows.STATUS_FILE_DELETED
+	if pending && (r.options&windows.FILE_DIRECTORY_FILE != 0 && !r.create || listDir.probe(dir, ".") == windows.ERROR_PATH_NOT_FOUND) {
+		return 0, windows.ERROR_PATH_NOT_FOUND
+	}
 	return h, fromNT(err)
+}
+
+// openFile is open for an [os.File], which gets the name label.
+func (r request) openFile(dir windows.Handle, name, label string) (*os.File, error) {
+	h, err := r.open(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(h), label), nil
+}
+
+// probe is open without keeping the handle.
+func (r request) probe(dir windows.Handle, name string) error {
+	h, err := r.open(dir, name)
+	if err == nil {
+		windows.CloseHandle(h)
+	}
+	return err
 }
 
 func fromNT(err error) error {
@@ -57,34 +98,30 @@ func fromNT(err error) error {
 // denied reports whether an open failed for lack of rights.
 func denied(err error) bool { return errors.As(err, new(Permanent)) }
 
-// ntPath spells a Win32 path for NtCreateFile, which has no length limit.
-func ntPath(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
-	}
-	if strings.HasPrefix(path, `\\?\`) || strings.HasPrefix(path, `\\.\`) || strings.HasPrefix(path, `\??\`) {
-		path = path[4:]
-	} else if strings.HasPrefix(path, `\\`) {
-		path = `UNC` + path[1:]
-	}
-	return `\??\` + path
-}
-
-// path returns where the directory is now, with links resolved.
-func (d *osDir) path() (string, error) {
-	buf := make([]uint16, windows.MAX_LONG_PATH)
-	_, err := windows.GetFinalPathNameByHandle(d.handle(), &buf[0], uint32(len(buf)), 0)
-	return windows.UTF16ToString(buf), err
-}
-
-// rename stands in for Root.Rename, which cannot refuse to replace, and opens
+// move stands in for Root.Rename, which cannot refuse to replace, and opens
 // the target to look at it: busy writers would keep each other out.
-func (d *osDir) rename(from, to string, replace bool) error {
-	h, err := request{access: windows.DELETE, options: windows.FILE_OPEN_REPARSE_POINT}.open(d.handle(), from)
+func (d *osDir) move(from, to string, replace bool) error {
+	h, err := itself(windows.DELETE).open(d.handle(), from)
 	if err != nil {
 		return err
 	}
 	defer windows.CloseHandle(h)
+	err = setName(h, d.handle(), to, replace)
+	if err == windows.STATUS_INVALID_PARAMETER { // a share may take no name that is relative to a directory
+		if path, pathErr := d.fullPath(to); pathErr == nil {
+			err = setName(h, 0, ntPath(path), replace)
+		}
+	}
+	if err == windows.STATUS_OBJECT_NAME_COLLISION && replace { // FAT's answer for a read-only file or a directory
+		return windows.ERROR_ACCESS_DENIED
+	}
+	if status, ok := err.(windows.NTStatus); ok {
+		return status.Errno() // here a denial may pass
+	}
+	return err
+}
+
+func setName(h, dir windows.Handle, to string, replace bool) error {
 	name, err := windows.UTF16FromString(to)
 	if err != nil {
 		return err
@@ -93,31 +130,32 @@ func (d *osDir) rename(from, to string, replace bool) error {
 		flags  uint32
 		dir    windows.Handle
 		length uint32
-		name   [windows.MAX_PATH]uint16
-	}{dir: d.handle(), length: uint32(2 * (len(name) - 1))}
+		name   [windows.MAX_LONG_PATH]uint16
+	}{dir: dir, length: uint32(2 * (len(name) - 1))}
 	if copy(info.name[:], name) < len(name) {
 		return windows.ERROR_FILENAME_EXCED_RANGE
 	}
-	set := func(class uint32) error {
-		return windows.NtSetInformationFile(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), class)
-	}
+	size := uint32(unsafe.Offsetof(info.name)) + 2*uint32(max(len(name), windows.MAX_PATH))
 	if replace {
 		const fileRenameInformationEx = 65
 		info.flags = windows.FILE_RENAME_REPLACE_IF_EXISTS | windows.FILE_RENAME_POSIX_SEMANTICS
-		if set(fileRenameInformationEx) == nil {
+		if setInformation(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&info)), size, fileRenameInformationEx) == nil {
 			return nil
 		}
 		info.flags = windows.FILE_RENAME_REPLACE_IF_EXISTS // the filesystem may lack the rest
 	}
-	err = set(windows.FileRenameInformation)
-	if status, ok := err.(windows.NTStatus); ok {
-		return status.Errno() // here a denial may pass
-	}
-	return err
+	return setInformation(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&info)), size, windows.FileRenameInformation)
+}
+
+// filesystem returns a name such as NTFS or FAT32, or nothing if the volume does not say.
+func filesystem(h windows.Handle) string {
+	var name [windows.MAX_PATH + 1]uint16
+	_ = volumeInformation(h, nil, 0, nil, nil, nil, &name[0], uint32(len(name)))
+	return windows.UTF16ToString(name[:])
 }
 
 func lstat(dir windows.Handle, name string) (Info, error) {
-	h, err := request{access: windows.FILE_READ_ATTRIBUTES, options: windows.FILE_OPEN_REPARSE_POINT}.open(dir, name)
+	h, err := itself(windows.FILE_READ_ATTRIBUTES).open(dir, name)
 	if err != nil {
 		return Info{}, err
 	}
@@ -149,7 +187,8 @@ func describe(h windows.Handle) (info Info, attributes uint32, err error) {
 		index            uint64
 		_                [32]byte
 	}
-	err = windows.NtQueryInformationFile(h, new(windows.IO_STATUS_BLOCK), (*byte)(unsafe.Pointer(&raw)), uint32(unsafe.Sizeof(raw)), fileAllInformation)
+	buf, size := (*byte)(unsafe.Pointer(&raw)), uint32(unsafe.Sizeof(raw))
+	err = windows.NtQueryInformationFile(h, new(windows.IO_STATUS_BLOCK), buf, size, fileAllInformation)
 	if err != nil && err != windows.STATUS_BUFFER_OVERFLOW { // only the name does not fit
 		return Info{}, 0, fromNT(err)
 	}

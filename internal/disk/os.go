@@ -26,7 +26,7 @@ type heldDir struct {
 }
 
 func (s osFS) OpenDir(path string) (Dir, error) {
-	open := os.OpenRoot
+	open := openRoot
 	if s.root != nil {
 		open = s.root.OpenRoot
 	}
@@ -46,20 +46,11 @@ func newDir(root *os.Root, confined bool) (Dir, error) {
 	return &osDir{heldDir: heldDir{root, self, confined}}, nil
 }
 
-func (d *osDir) OpenDir(name string) (Dir, error) {
-	root, err := d.root.OpenRoot(dirPath(name + "/"))
-	if err != nil {
-		return nil, osFS{d.root}.whyNoDir(name+"/", bare(err))
-	}
-	return newDir(root, d.confined)
-}
-
 func (d *osDir) Touch(name string) error {
 	return bare(d.root.Chtimes(name, time.Time{}, time.Now()))
 }
 
 func (d *osDir) Link(from, to string) error { return unsupported(d.root.Link(from, to), noLinks) }
-func (d *osDir) Remove(name string) error   { return bare(d.root.Remove(name)) }
 func (d *osDir) Close() error               { return bare(cmp.Or(d.self.Close(), d.root.Close())) }
 
 func (f *osFile) Read(p []byte) (int, error)               { return count(f.f.Read(p)) }

@@ -25,6 +25,8 @@ const unknownID = -1
 
 const readFlags = os.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 
+var openRoot = os.OpenRoot
+
 // What filesystems answer for a feature they lack, beside ENOSYS and ENOTSUP.
 var (
 	noSync      = []error{unix.EINVAL, unix.ENOTTY}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -34,25 +35,10 @@ var (
 	noLinks   = []error{windows.ERROR_INVALID_FUNCTION}
 )
 
-type osDir struct {
-	heldDir
-	busy atomic.Value // the last name whose rename met no lasting obstacle
-}
-
-type osFile struct {
-	f                *os.File
-	locked, readOnly bool
-	staged           extra // what it was created with
-}
+var openRoot = os.OpenRoot
 
 // MaxOpen returns how many files the process may have open.
 func MaxOpen() int { return 1 << 20 }
-
-func (d *osDir) handle() windows.Handle  { return windows.Handle(d.self.Fd()) }
-func (f *osFile) handle() windows.Handle { return windows.Handle(f.f.Fd()) }
-
-// dirPath adds no dot, which would be taken literally after \\?\.
-func dirPath(path string) string { return cmp.Or(path, ".") }
 
 func (s osFS) whyNoDir(path string, err error) error {
 	stat := os.Stat
@@ -79,7 +65,8 @@ func (s osFS) Lstat(path string) (Info, error) {
 	fi, err := stat(path)
 	if err != nil {
 		return Info{}, bare(err)
-	} else if s.root == nil && !fi.Mode().IsRegular() {
+	}
+	if s.root == nil && !fi.Mode().IsRegular() {
 		return lstat(0, ntPath(path))
 	}
 	// Irregular is any kind of reparse point; Open will tell.
@@ -88,60 +75,71 @@ func (s osFS) Lstat(path string) (Info, error) {
 
 // Open shares deletion, as os.Open does not, so a reader blocks no writer.
 func (s osFS) Open(path string) (File, error) {
+	if _, err := EntryName(filepath.Split(path)); err != nil {
+		return nil, err
+	}
+	open := openShared
 	if s.root != nil {
-		f, err := s.root.Open(path)
-		if err != nil {
-			return nil, bare(err)
-		}
-		return &osFile{f: f}, nil
+		open = s.root.Open
 	}
-	h, err := request{access: windows.FILE_GENERIC_READ, follow: true}.open(0, ntPath(path))
+	f, err := open(path)
 	if err != nil {
-		return nil, err
+		return nil, bare(err)
 	}
-	return &osFile{f: os.NewFile(uintptr(h), path)}, nil
+	return &osFile{f: f}, nil
 }
 
-func (d *osDir) Open(name string, how Access) (File, error) {
-	const read, write = windows.FILE_GENERIC_READ, windows.FILE_GENERIC_WRITE
-	access := [...]uint32{Read: read, ReadSync: read | write, Flush: read | write, Write: write | windows.FILE_READ_ATTRIBUTES, Create: read | write}
-	f, err := d.open(name, request{access: access[how], create: how == Create})
-	if how == ReadSync && (denied(err) || err != nil && d.running(name)) {
-		return d.Open(name, Read)
-	}
-	return f, err
+func openShared(path string) (*os.File, error) {
+	return request{access: windows.FILE_GENERIC_READ, follow: true}.openFile(0, ntPath(path), path)
 }
 
-func (d *osDir) open(name string, r request) (File, error) {
-	h, err := r.open(d.handle(), name)
+type osDir struct {
+	heldDir
+	staged extra        // what StageDir created it with
+	busy   atomic.Value // the last name whose rename met no lasting obstacle
+}
+
+func (d *osDir) handle() windows.Handle { return windows.Handle(d.self.Fd()) }
+
+func (d *osDir) OpenDir(name string) (Dir, error) {
+	if misread(name) { // only by its full path could it be opened, and that might lead out
+		return nil, Permanent{windows.ERROR_ACCESS_DENIED}
+	}
+	root, err := d.root.OpenRoot(name)
+	if errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+		return nil, cmp.Or(listDir.probe(d.handle(), filepath.Clean(name)), bare(err))
+	}
 	if err != nil {
-		return nil, err
+		return nil, osFS{d.root}.whyNoDir(name, bare(err))
 	}
-	return &osFile{f: os.NewFile(uintptr(h), name), staged: r.extra, readOnly: r.access&windows.FILE_WRITE_DATA == 0}, nil
+	return newDir(root, d.confined)
 }
 
-// probe reports whether an entry could be opened with this access.
-func (d *osDir) probe(name string, access uint32) error {
-	h, err := request{access: access, options: windows.FILE_OPEN_REPARSE_POINT}.open(d.handle(), name)
-	if err == nil {
-		windows.CloseHandle(h)
-	}
-	return err
+func (d *osDir) Path() (string, error) {
+	path, err := finalPath(d.handle(), byLetter)
+	return plainPath(path), err
 }
 
-// running reports whether name is a loaded program: one that can be opened
-// to be renamed, but not to be written. A scanner forbids both or neither.
-func (d *osDir) running(name string) bool {
-	return slices.Contains([]string{".exe", ".dll"}, strings.ToLower(filepath.Ext(name))) &&
-		d.probe(name, windows.FILE_WRITE_DATA) == windows.ERROR_SHARING_VIOLATION &&
-		d.probe(name, windows.DELETE) == nil
+// Local is true for NTFS alone. ReFS's file ids need more than our 64 bits, FAT's change with a rename,
+// and a filesystem that only calls itself NTFS may have none, which it shows as 0 or all ones.
+func (d *osDir) Local() bool {
+	path, pathErr := finalPath(d.handle(), byLetter)
+	info, _, infoErr := describe(d.handle())
+	return pathErr == nil && infoErr == nil && isLocal(filesystem(d.handle()), path, info.ID.Inode)
 }
+
+func isLocal(filesystem, path string, id uint64) bool {
+	return filesystem == "NTFS" && !strings.HasPrefix(path, `\\?\UNC\`) && id != 0 && id != math.MaxUint64
+}
+
+// Refresh can do nothing: Windows has no call that empties the caches of its SMB client.
+func (d *osDir) Refresh(string) {}
 
 func (d *osDir) List() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		f, err := d.root.Open(".")
+		f, err := listDir.openFile(d.handle(), ".", d.root.Name())
 		if err != nil {
-			yield(Entry{}, bare(err))
+			yield(Entry{}, err)
 			return
 		}
 		list(f, func(e Entry, err error) bool {
@@ -158,7 +156,8 @@ func (d *osDir) List() iter.Seq2[Entry, error] {
 func (d *osDir) Lstat(name string) (Info, error) {
 	if name == "." {
 		return infoOf(d.handle())
-	} else if !filepath.IsLocal(name) { // a device such as NUL, or a stream
+	}
+	if !filepath.IsLocal(name) { // a device such as NUL
 		return Info{Mode: fs.ModeDevice, UID: -1, GID: -1}, nil
 	}
 	return lstat(d.handle(), name)
@@ -166,50 +165,98 @@ func (d *osDir) Lstat(name string) (Info, error) {
 
 func (d *osDir) Readlink(name string) (string, error) {
 	text, err := d.root.Readlink(name)
-	if err == nil && !d.confined && strings.HasPrefix(text, "..") {
-		// Windows cleans ".." from a path by its spelling, but in a link's
-		// text starts from where the link really is.
-		var dir string
-		if dir, err = d.path(); err == nil {
-			text = filepath.Join(dir, text)
-		}
+	if d.confined || !misread(name) && !strings.HasPrefix(text, "..") {
+		return text, bare(err)
+	}
+	path, err := d.fullPath(name)
+	if err != nil {
+		return "", err
+	}
+	text, err = os.Readlink(path)
+	if strings.HasPrefix(text, "..") {
+		// Windows cleans ".." from a path by its spelling, but in a link's text starts from where the link really is.
+		text = plainPath(filepath.Join(filepath.Dir(path), text))
 	}
 	return text, bare(err)
 }
 
+// Writable overlooks the read-only attribute of a directory, as Windows does.
 func (d *osDir) Writable(name string) error {
-	if info, err := d.Lstat(name); err != nil {
+	info, err := d.Lstat(name)
+	if err != nil {
 		return err
-	} else if info.Mode&0o200 == 0 {
+	}
+	if info.Mode&(0o200|fs.ModeDir) == 0 {
 		return Permanent{windows.ERROR_ACCESS_DENIED}
 	}
-	if err := d.probe(name, windows.FILE_WRITE_DATA|windows.DELETE); denied(err) {
+	access := uint32(windows.FILE_WRITE_DATA)
+	if name != "." {
+		access |= windows.DELETE
+	}
+	if err := itself(access).probe(d.handle(), name); denied(err) {
 		return err
 	}
 	return nil
 }
 
-func (d *osDir) Mkdir(name string, perm fs.FileMode) error {
-	return bare(d.root.Mkdir(name, perm.Perm()))
+func (d *osDir) Open(name string, how Access) (File, error) {
+	const read, write = windows.FILE_GENERIC_READ, windows.FILE_GENERIC_WRITE
+	access := [...]uint32{
+		Read: read, ReadSync: read | write, Flush: read | write, Write: write | windows.FILE_READ_ATTRIBUTES, Create: read | write,
+	}
+	r := request{access: access[how], create: how == Create}
+	f, err := d.file(name, r)
+	if how == ReadSync && (denied(err) || err != nil && d.running(name)) {
+		return d.Open(name, Read)
+	}
+	if how == Flush && denied(err) && d.makeWritable(name) {
+		// Only a writer can flush. Access is checked on opening, so the attribute can go back at once.
+		f, err = d.file(name, r)
+		if restoreErr := d.chmod(name, 0o444); restoreErr != nil && err == nil {
+			f.Close()
+			return nil, restoreErr
+		}
+	}
+	return f, err
+}
+
+func (d *osDir) file(name string, r request) (File, error) {
+	f, err := r.openFile(d.handle(), name, name)
+	if err != nil {
+		return nil, err
+	}
+	return &osFile{f: f, staged: r.extra, readOnly: r.access&windows.FILE_WRITE_DATA == 0}, nil
+}
+
+// running reports whether name is a loaded program: one that can be opened
+// to be renamed, but not to be written. A scanner forbids both or neither.
+func (d *osDir) running(name string) bool {
+	return slices.Contains([]string{".exe", ".dll"}, strings.ToLower(filepath.Ext(name))) &&
+		itself(windows.FILE_WRITE_DATA).probe(d.handle(), name) == windows.ERROR_SHARING_VIOLATION &&
+		itself(windows.DELETE).probe(d.handle(), name) == nil
+}
+
+func (d *osDir) Mkdir(name string, _ fs.FileMode) error {
+	return request{access: windows.FILE_LIST_DIRECTORY, options: windows.FILE_DIRECTORY_FILE, create: true}.probe(d.handle(), name)
 }
 
 func (d *osDir) Symlink(text, name string) error {
 	if d.confined {
 		return bare(d.root.Symlink(text, name))
 	}
-	// A link to a directory is a kind of its own, and d.root cannot look
-	// outside itself to tell.
-	dir, err := d.path()
+	// A link to a directory is a kind of its own, and d.root cannot look outside itself to tell.
+	// os.Symlink can, but only by a path in which Windows resolves "." and "..".
+	path, err := d.fullPath(name)
 	if err != nil {
 		return err
 	}
-	return bare(os.Symlink(text, filepath.Join(dir, name)))
+	return bare(os.Symlink(text, plainPath(path)))
 }
 
 // Rename uses POSIX semantics where the filesystem has them, and never
 // ReplaceFileW, which can fail with the name absent.
 func (d *osDir) Rename(from, to string) error {
-	err := d.rename(from, to, true)
+	err := d.move(from, to, true)
 	// A denial has lasting causes too. But a look for them stands in other
 	// writers' way, so after one that found none, few attempts look again.
 	if err != windows.ERROR_ACCESS_DENIED || d.busy.Load() == from && rand.N(32) != 0 {
@@ -220,11 +267,12 @@ func (d *osDir) Rename(from, to string) error {
 	switch {
 	case exists && info.Mode.IsDir():
 		return syscall.EISDIR
-	case exists && (denied(d.probe(to, windows.DELETE)) || d.running(to)):
+	case exists && (denied(itself(windows.DELETE).probe(d.handle(), to)) || d.running(to)):
 		return Permanent{err}
-	case exists && info.Mode&0o200 == 0 && d.root.Chmod(to, 0o666) == nil:
-		if err = d.rename(from, to, true); err != nil {
-			_ = d.root.Chmod(to, 0o444)
+	case exists && d.makeWritable(to):
+		err = d.move(from, to, true)
+		if err != nil {
+			_ = d.chmod(to, 0o444)
 		}
 	default:
 		d.busy.Store(from)
@@ -232,82 +280,34 @@ func (d *osDir) Rename(from, to string) error {
 	return err
 }
 
-func (d *osDir) RenameNew(from, to string) error { return d.rename(from, to, false) }
+func (d *osDir) RenameNew(from, to string) error { return d.move(from, to, false) }
+func (d *osDir) Exchange(string, string) error   { return errors.ErrUnsupported }
+func (d *osDir) Remove(name string) error        { return d.literally(name, d.root.Remove, os.Remove) }
 
+// RemoveAll takes a junction or a mounted volume for a link, and removes only that.
 func (d *osDir) RemoveAll(name string) error {
-	err := bare(d.root.RemoveAll(name))
+	err := d.literally(name, d.root.RemoveAll, os.RemoveAll)
 	if err == windows.ERROR_DIR_NOT_EMPTY { // a deleted file in it is still open
 		return fmt.Errorf("%w: %w", err, windows.ERROR_SHARING_VIOLATION)
 	}
 	return err
 }
 
-// Sync needs a handle with write access.
 func (d *osDir) Sync() error {
-	h, err := request{access: windows.FILE_WRITE_DATA, options: windows.FILE_DIRECTORY_FILE}.open(d.handle(), "")
-	if denied(err) {
+	dir, name := d.handle(), "."
+	if strings.Contains(filesystem(dir), "FAT") {
+		// FAT reports success and does nothing for any directory but the top one, for which it flushes the volume.
+		if path, err := finalPath(dir, byGUID); err == nil { // a share has no GUID
+			dir, name = 0, ntPath(filepath.VolumeName(path)+`\`)
+		}
+	}
+	h, err := request{access: windows.FILE_WRITE_DATA, options: windows.FILE_DIRECTORY_FILE}.open(dir, name)
+	if denied(err) { // only a writer can flush
 		return errors.ErrUnsupported
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer windows.CloseHandle(h)
 	return unsupported(windows.FlushFileBuffers(h), noDirSync)
-}
-
-// Sync cannot be done through a handle that may only read.
-func (f *osFile) Sync() error {
-	if f.readOnly {
-		return errors.ErrUnsupported
-	}
-	return unsupported(f.f.Sync(), noSync)
-}
-
-func (f *osFile) Stat() (Info, error) { return infoOf(f.handle()) }
-
-// lockByte is far past any content, because locks here block reads and writes.
-func lockByte() *windows.Overlapped { return &windows.Overlapped{OffsetHigh: 1 << 30} }
-
-func (f *osFile) TryLock(shared bool) error {
-	how := uint32(windows.LOCKFILE_EXCLUSIVE_LOCK)
-	if shared {
-		how = 0
-	}
-	err := windows.LockFileEx(f.handle(), how|windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, lockByte())
-	if err == windows.ERROR_LOCK_VIOLATION {
-		return ErrHeld
-	}
-	f.locked = f.locked || err == nil
-	return unsupported(err, noLocks)
-}
-
-func (f *osFile) unlock() { _ = windows.UnlockFileEx(f.handle(), 0, 1, 0, lockByte()) }
-
-// Windows has neither late write errors nor a way to start write-back.
-func (f *osFile) Seal() error { return nil }
-func (f *osFile) WriteBack()  {}
-
-func (f *osFile) Close() error {
-	if f.locked {
-		// Closing is not enough: a forked child has a copy of the descriptor
-		// until it execs, and Windows may release late.
-		f.locked = false
-		f.unlock()
-	}
-	return bare(f.f.Close())
-}
-
-func (f *osFile) Expose() (*os.File, error)         { return nil, errors.ErrUnsupported }
-func (d *osDir) Path() (string, error)              { return "", errors.ErrUnsupported }
-func (d *osDir) Exchange(string, string) error      { return errors.ErrUnsupported }
-func (d *osDir) StageDir(string, Spec) (Dir, error) { return nil, errors.ErrUnsupported }
-func (d *osDir) Apply(Spec) error                   { return errors.ErrUnsupported }
-func (d *osDir) Local() bool                        { return true }
-func (d *osDir) Refresh(string)                     {}
-
-// EntryName returns the name that the system gives to the last element of a path.
-func EntryName(_, base string) (string, error) {
-	if strings.Trim(base, ". ") == "" {
-		return base, nil
-	}
-	return strings.TrimRight(base, ". "), nil // as Win32 does
 }

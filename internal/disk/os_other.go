@@ -1,0 +1,13 @@
+//go:build !windows
+
+package disk
+
+func (d *osDir) OpenDir(name string) (Dir, error) {
+	root, err := d.root.OpenRoot(dirPath(name + "/"))
+	if err != nil {
+		return nil, osFS{d.root}.whyNoDir(name+"/", bare(err))
+	}
+	return newDir(root, d.confined)
+}
+
+func (d *osDir) Remove(name string) error { return bare(d.root.Remove(name)) }
