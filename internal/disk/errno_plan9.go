@@ -1,0 +1,17 @@
+package disk
+
+import "errors"
+
+// Plan 9's errors are strings that each file server words for itself, so none of these is ever recognised.
+var (
+	ErrLoop        = errors.New("too many levels of symbolic links")
+	ErrCrossDevice = errors.New("cross-device rename")
+	ErrMountPoint  = errors.New("mount point")
+	ErrTextBusy    = errors.New("text file busy")
+	ErrReadOnly    = errors.New("read-only file system")
+	ErrTooBig      = errors.New("file too large")
+	ErrStale       = errors.New("stale file handle")
+)
+
+// NoSpace would report whether err means that the disk is full.
+func NoSpace(error) bool { return false }

@@ -1,0 +1,222 @@
+//go:build aix || js || plan9 || solaris || wasip1
+
+package disk
+
+// This is the back end for systems that have no tuned one. It uses only what package os offers, and so has no locks.
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"iter"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+)
+
+// DeletesLate says whether a removed file can keep its name while it is open.
+const DeletesLate = false
+
+// ErrNotDir means that a path leads to something else.
+var ErrNotDir error = syscall.ENOTDIR
+
+const readFlags = os.O_RDONLY
+
+var noLinks = []error{syscall.EPERM}
+
+type (
+	osDir  struct{ heldDir }
+	osFile struct{ f *os.File }
+	extra  struct{}
+)
+
+// MaxOpen returns how many files the process may have open, or here the least that is usual.
+func MaxOpen() int { return 256 }
+
+// EntryName returns the name that the system gives to the last element of a path.
+func EntryName(_, base string) (string, error) { return base, nil }
+
+// Exactly reports whether the file's permissions are perm.
+func (m *Meta) Exactly(perm fs.FileMode) bool { return m.Mode&^fs.ModeType == perm&^fs.ModeType }
+
+// dirPath makes a FIFO fail as "not a directory", where opening it would hang.
+func dirPath(path string) string { return path + "." }
+
+// openRoot makes the path absolute, as on js and Plan 9 an os.Root is only a name, which a chdir would move.
+func openRoot(path string) (*os.Root, error) {
+	if wd, err := os.Getwd(); err == nil && !filepath.IsAbs(path) {
+		path = wd + "/" + path
+	}
+	return os.OpenRoot(path)
+}
+
+func (s osFS) whyNoDir(path string, err error) error {
+	if info, statErr := s.Lstat(filepath.Clean(path)); statErr == nil && info.Mode.IsRegular() {
+		return ErrNotDir
+	}
+	return err
+}
+
+func (s osFS) Lstat(path string) (Info, error) {
+	if s.root != nil {
+		return describe(s.root.Lstat(path))
+	}
+	return describe(os.Lstat(path))
+}
+
+func (s osFS) Open(path string) (File, error) {
+	if s.root != nil {
+		return opened(s.root.Open(path))
+	}
+	return opened(os.Open(path))
+}
+
+func opened(f *os.File, err error) (File, error) {
+	if err != nil {
+		return nil, bare(err)
+	}
+	return &osFile{f}, nil
+}
+
+func (d *osDir) Path() (string, error) {
+	path, err := filepath.EvalSymlinks(d.root.Name())
+	if err != nil {
+		return "", bare(err)
+	}
+	return filepath.Abs(path)
+}
+
+func (d *osDir) List() iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		f, err := d.root.Open(".")
+		if err != nil {
+			yield(Entry{}, bare(err))
+			return
+		}
+		list(f, yield)
+	}
+}
+
+func (d *osDir) Readlink(name string) (string, error) {
+	text, err := d.root.Readlink(name)
+	return text, bare(err)
+}
+
+// Writable cannot ask about a directory, and leaves it to the calls that follow to fail.
+func (d *osDir) Writable(name string) error {
+	f, err := d.Open(name, Write)
+	if err == nil {
+		return f.Close()
+	}
+	if info, _ := d.Lstat(name); info.Mode.IsDir() || errors.Is(err, ErrTextBusy) {
+		return nil
+	}
+	return err
+}
+
+func (d *osDir) Meta(name string) (*Meta, error) {
+	info, err := d.Lstat(name)
+	return &Meta{Info: info}, err
+}
+
+func (d *osDir) Open(name string, how Access) (File, error) {
+	if info, err := d.Lstat(name); err == nil && info.Mode&fs.ModeSymlink != 0 {
+		return nil, ErrLoop // d.root would follow it
+	}
+	flags := map[Access]int{Write: os.O_WRONLY, Create: os.O_RDWR | os.O_CREATE | os.O_EXCL}
+	return opened(d.root.OpenFile(name, flags[how], 0o600))
+}
+
+func (d *osDir) Stage(prefix string, spec Spec) (File, string, error) {
+	name := prefix + strconv.FormatInt(rand.Int64(), 10)
+	f, err := opened(d.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, spec.initial(0o600)))
+	return f, name, err
+}
+
+func (d *osDir) StageDir(name string, spec Spec) (Dir, error) {
+	if err := d.Mkdir(name, spec.initial(0o700)|0o700); err != nil {
+		return nil, err
+	}
+	return d.OpenDir(name)
+}
+
+// initial returns the mode to create with. A new file gets the umask that way, and any other is private until Apply.
+func (s Spec) initial(private fs.FileMode) fs.FileMode {
+	if s.Old == nil && !s.Exact {
+		return s.Perm.Perm()
+	}
+	return private
+}
+
+// apply keeps the mode, and the owner and the group if it may.
+func apply(f *os.File, spec Spec) error {
+	info, err := describe(f.Stat())
+	mode, old := spec.Perm, spec.Old
+	switch {
+	case err != nil, old == nil && !spec.Exact && info.Mode.Perm()&^mode == 0:
+		return err
+	case old == nil && !spec.Exact: // a new directory, which was made so that its owner could fill it
+		mode &= info.Mode
+	case !spec.Exact:
+		mode = old.Mode
+	}
+	if old != nil && (old.UID != info.UID || old.GID != info.GID) && f.Chown(old.UID, old.GID) != nil {
+		mode &^= fs.ModeSetuid | fs.ModeSetgid
+		if f.Chown(info.UID, old.GID) != nil && !spec.Exact {
+			mode &^= 0o070 &^ (mode << 3) // another group gets no more than everyone
+		}
+	}
+	return bare(f.Chmod(mode))
+}
+
+// RemoveAll first opens up the read-only directories, and looks for a mount point on the way.
+func (d *osDir) RemoveAll(name string) error {
+	top, _ := d.Lstat(name)
+	self, err := d.Lstat(".")
+	if err == nil && top.Mode.IsDir() {
+		err = fs.WalkDir(d.root.FS(), name, func(path string, _ fs.DirEntry, _ error) error {
+			info, _ := d.Lstat(path)
+			if info.Mode.IsDir() && info.ID.Device != self.ID.Device {
+				return ErrMountPoint
+			}
+			if info.Mode.IsDir() {
+				_ = d.root.Chmod(path, info.Mode|0o700)
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return bare(d.root.RemoveAll(name))
+}
+
+func (d *osDir) Lstat(name string) (Info, error) { return describe(d.root.Lstat(name)) }
+func (d *osDir) Mkdir(name string, perm fs.FileMode) error {
+	return bare(d.root.Mkdir(name, perm.Perm()))
+}
+func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
+func (d *osDir) Rename(from, to string) error    { return bare(d.root.Rename(from, to)) }
+func (d *osDir) RenameNew(string, string) error  { return errors.ErrUnsupported }
+func (d *osDir) Exchange(string, string) error   { return errors.ErrUnsupported }
+func (d *osDir) Apply(spec Spec) error           { return apply(d.self, spec) }
+func (d *osDir) Sync() error                     { return unsupported(d.self.Sync(), noSync) }
+func (d *osDir) Local() bool                     { return false }
+func (d *osDir) Refresh(string)                  {}
+
+func (f *osFile) Stat() (Info, error)   { return describe(f.f.Stat()) }
+func (f *osFile) TryLock(bool) error    { return errors.ErrUnsupported }
+func (f *osFile) Apply(spec Spec) error { return apply(f.f, spec) }
+func (f *osFile) Share() error          { return errors.ErrUnsupported }
+func (f *osFile) WriteBack()            {}
+func (f *osFile) Sync() error           { return unsupported(f.f.Sync(), noSync) }
+func (f *osFile) Seal() error           { return nil }
+func (f *osFile) Close() error          { return bare(f.f.Close()) }
+
+func (f *osFile) Expose() (*os.File, error) {
+	path, err := filepath.Abs(f.f.Name())
+	exposed, openErr := os.Open(path)
+	return exposed, cmp.Or(err, bare(openErr))
+}
