@@ -45,8 +45,12 @@ func (s osFS) whyNoDir(path string, err error) error {
 	if s.root != nil {
 		stat = s.root.Stat
 	}
-	info, statErr := stat(filepath.Clean(path))
+	path = filepath.Clean(path)
+	_, nameErr := EntryName(filepath.Split(path))
+	info, statErr := stat(path)
 	switch {
+	case nameErr != nil:
+		return nameErr
 	case statErr != nil:
 	case !info.IsDir():
 		return ErrNotDir
