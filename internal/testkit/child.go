@@ -99,7 +99,7 @@ func (c *Child) Signal(signal os.Signal) error { return c.cmd.Process.Signal(sig
 // Resume lets a child go on that waits in [Ready].
 func (c *Child) Resume() { c.in.Close() }
 
-// Ready, in a child, prints the line "ready" and waits for [Child.Resume].
+// Ready is for a child: it prints the line "ready" and waits for [Child.Resume].
 func Ready() {
 	fmt.Println("ready")
 	_, _ = io.Copy(io.Discard, os.Stdin)

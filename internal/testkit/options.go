@@ -31,7 +31,7 @@ func Transient(err error) atomicfile.Option {
 	return func(c *entry.Config) { c.Transient = func(got error) bool { return errors.Is(got, err) } }
 }
 
-// Rooted, if true, stops a Queue from making names absolute. A simulated disk
+// Rooted with true stops a Queue from making names absolute. A simulated disk
 // has no working directory.
 func Rooted(rooted bool) atomicfile.Option { return func(c *entry.Config) { c.Rooted = rooted } }
 

@@ -15,7 +15,12 @@ import (
 )
 
 // Users, and a group. Each user's own group has the user's number.
-const Alice, Bob, Carol, Staff = 61001, 61002, 61003, 61010
+const (
+	Alice = 61001
+	Bob   = 61002
+	Carol = 61003
+	Staff = 61010
+)
 
 // As runs do as another user. That holds for the whole process, so a test that
 // uses it must not be parallel.
