@@ -8,6 +8,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilerr
     - noctx
@@ -19,10 +20,15 @@ linters:
   settings:
     errcheck:
       exclude-functions:
-        # It runs when there is already an error to return, or nothing to remove.
-        - (*github.com/atomicfile/atomicfile.pending).discard
         # As the preset has it for Close.
         - golang.org/x/sys/windows.CloseHandle
+    lll:
+      line-length: 140
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: indent-error-flow
+        - name: superfluous-else
     testifylint:
       disable:
         - encoded-compare # the bytes matter, not only the value

@@ -55,7 +55,8 @@ func FuzzNames(f *testing.F) {
 			return
 		}
 		for made, kind := range map[string]names.Kind{
-			names.NewTemp(base): names.Temp, names.NewRetired(base): names.Retired, names.LockFile(base): names.Lock, names.GateFile(base): names.Lock,
+			names.NewTemp(base): names.Temp, names.NewRetired(base): names.Retired,
+			names.LockFile(base): names.Lock, names.GateFile(base): names.Lock,
 		} {
 			require.Equal(t, names.Name{Base: made, Kind: kind, Owner: names.Stem(base)}, parse(made))
 			require.LessOrEqual(t, len(made), 255)
