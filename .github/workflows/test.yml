@@ -38,7 +38,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
+          fetch-depth: 0 # the side-by-side run builds the released commit
       - uses: actions/setup-go@v5
         with:
           go-version: stable
