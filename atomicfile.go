@@ -148,7 +148,7 @@ func (r *replacement) createTemp() error {
 	if err := r.inherit(); err != nil {
 		return err
 	}
-	err := r.temp.Create(r.target.Base, r.spec, entry.Exclusive)
+	err := r.temp.Create(r.target.Base, r.spec, entry.Shared)
 	if r.temp.File == nil { // a write needs no lock, if the filesystem has none
 		return r.target.ExplainCreate(err)
 	}
@@ -176,6 +176,13 @@ func (r *replacement) finishTemp() error {
 	}
 	r.call.Log("temp written", r.temp.Name)
 	return nil
+}
+
+// writeBack starts to send the temp to the disk, which leaves its sync less to wait for.
+func (r *replacement) writeBack() {
+	if r.same == nil && !r.call.Opts.NoSync {
+		r.temp.File.WriteBack()
+	}
 }
 
 // commit makes the staged file the target, durably.

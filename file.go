@@ -16,7 +16,7 @@ import (
 // A File is the next content of a file, which nobody sees until it is
 // committed. Its first error is sticky: later writes return it, and so does
 // Commit. Its methods may be called concurrently, but Commit fails if a write
-// has not returned.
+// has not returned. On a File that is not from [Create] they return [fs.ErrInvalid].
 type File struct {
 	call *entry.Call
 	out  eagerWriter
@@ -46,7 +46,14 @@ func Create(name string, perm fs.FileMode, opts ...Option) (*File, error) {
 }
 
 // Name returns the name that was given to [Create].
-func (f *File) Name() string { return f.call.Name }
+func (f *File) Name() string {
+	if !f.created() {
+		return ""
+	}
+	return f.call.Name
+}
+
+func (f *File) created() bool { return f != nil && f.call != nil }
 
 // Write implements [io.Writer].
 func (f *File) Write(b []byte) (int, error) {
@@ -82,6 +89,9 @@ func attempt[N int | int64](f *File, do func() (N, error)) (N, error) {
 }
 
 func (f *File) beginIO() error {
+	if !f.created() {
+		return fs.ErrInvalid
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.err == nil {
@@ -115,6 +125,9 @@ func (f *File) takePending() (*replacement, error) {
 // three outcomes in the package's documentation. On a closed File the error is
 // [fs.ErrClosed].
 func (f *File) Commit() error {
+	if !f.created() {
+		return fs.ErrInvalid
+	}
 	r, err := f.takePending()
 	if r == nil {
 		return err
@@ -153,7 +166,7 @@ func finishStream(r *replacement) error {
 // [File.Commit] or another Close it does nothing, so it is always right to
 // defer it.
 func (f *File) Close() error {
-	if f == nil {
+	if !f.created() {
 		return fs.ErrInvalid
 	}
 	r, _ := f.takePending()

@@ -23,6 +23,9 @@ type options = entry.Config
 
 func newOptions(opts []Option) *options {
 	o := &options{FS: disk.OS(nil), Transient: transient, Budget: 5 * time.Second}
+	if disk.Windows { // a file can look missing there while it is being replaced
+		o.Confirm = 20 * time.Millisecond
+	}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(o)

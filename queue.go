@@ -3,6 +3,7 @@ package atomicfile
 import (
 	"context"
 	"io/fs"
+	"sync"
 
 	"github.com/atomicfile/atomicfile/internal/queue"
 )
@@ -18,34 +19,43 @@ import (
 //
 // A function that fails or panics fails only its own request, a failed lock
 // only the updates, and a failed replacement only those that shared it. An idle
-// Queue holds no goroutine.
+// Queue holds no goroutine. The zero Queue is ready for use, with no options.
 type Queue struct {
-	opts  *options
-	queue *queue.Queue
+	once  sync.Once
+	inner *queue.Queue
 }
 
 // NewQueue returns a Queue whose requests all have these options.
 func NewQueue(opts ...Option) *Queue {
-	o := newOptions(opts)
-	return &Queue{o, queue.New(o, replaceAfterWait)}
+	return &Queue{inner: queue.New(newOptions(opts), replaceAfterWait)}
+}
+
+// queue makes the zero Queue work.
+func (q *Queue) queue() *queue.Queue {
+	q.once.Do(func() {
+		if q.inner == nil {
+			q.inner = NewQueue().inner
+		}
+	})
+	return q.inner
 }
 
 // WriteFile queues a [WriteFile] of a copy of data.
 func (q *Queue) WriteFile(name string, data []byte, perm fs.FileMode) <-chan error {
-	return q.queue.Write(name, append([]byte{}, data...), perm, nil)
+	return q.queue().Write(name, append([]byte{}, data...), perm, nil)
 }
 
 // WriteJSON queues a [WriteJSON]. It encodes v before it returns.
 func (q *Queue) WriteJSON(name string, v any, perm fs.FileMode) <-chan error {
-	data, err := encode(v, q.opts.Indent)
-	return q.queue.Write(name, data, perm, err)
+	data, err := encode(v, q.queue().Indent())
+	return q.queue().Write(name, data, perm, err)
 }
 
 // Update queues an [Update]. Every fn runs once, in order, under the file's
 // lock, on another goroutine. It must not wait for the Queue. A panic in it
 // becomes the request's error.
 func (q *Queue) Update(name string, perm fs.FileMode, fn func(old []byte) ([]byte, error)) <-chan error {
-	return q.queue.Update(name, perm, fn)
+	return q.queue().Update(name, perm, fn)
 }
 
 // Flush waits for all earlier requests.
@@ -54,9 +64,9 @@ func (q *Queue) Update(name string, perm fs.FileMode, fn func(old []byte) ([]byt
 // since superseded, so that an ignored channel hides no loss. If ctx ends
 // first, the error also names the files still unsaved, and the work goes on.
 // The errors come back joined.
-func (q *Queue) Flush(ctx context.Context) error { return q.queue.Flush(ctx) }
+func (q *Queue) Flush(ctx context.Context) error { return q.queue().Flush(ctx) }
 
 // Close is [Queue.Flush] that also refuses new requests with [fs.ErrClosed].
 // If ctx ends first, it abandons the waits for locks and the requests that have
 // not started, which then fail. A replacement under way is left to finish.
-func (q *Queue) Close(ctx context.Context) error { return q.queue.Close(ctx) }
+func (q *Queue) Close(ctx context.Context) error { return q.queue().Close(ctx) }

@@ -65,20 +65,22 @@ func search(c *entry.Call, dry bool) (Report, error) {
 	dir, err := entry.OpenTop(c)
 	switch {
 	case err == nil:
-		searchTree(pass, dir)
+		err = searchTree(pass, dir)
 	case c.Absent(err) || errors.Is(err, disk.ErrNotDir):
-		searchBeside(pass, entry.Lookup{Open: entry.OpenExisting})
+		err = searchBeside(pass, entry.Lookup{Open: entry.OpenExisting})
 	default:
 		return Report{}, c.Fail(err)
 	}
+	pass.Fail(c.Name, errs.Ignore(err, fs.ErrNotExist))
 	pass.Fail(c.Name, c.Ctx.Err())
 	report := Report(pass.Report)
 	report.sort()
 	return report, pass.Err()
 }
 
-// searchTree recovers dir and the directories below it, and closes it.
-func searchTree(pass *leftover.Pass, dir entry.Dir) {
+// searchTree recovers dir and the directories below it, and closes it. It
+// returns only an error in listing dir. The others go to pass.
+func searchTree(pass *leftover.Pass, dir entry.Dir) error {
 	defer dir.Close()
 	var below []string
 	found, err := pass.Scan(dir, func(e disk.Entry) {
@@ -87,50 +89,50 @@ func searchTree(pass *leftover.Pass, dir entry.Dir) {
 		}
 	})
 	if err != nil {
-		pass.Fail(dir.Join("."), errs.Ignore(err, fs.ErrNotExist)) // it was removed as we looked
-		return
+		return err
 	}
 	for _, name := range below {
-		if pass.Call.Ctx.Err() != nil {
-			return
-		}
-		sub, err := dir.OpenDir(name)
-		if err != nil {
-			pass.Fail(dir.Join(name), errs.Ignore(err, fs.ErrNotExist, disk.ErrNotDir))
-			continue
-		}
-		searchTree(pass, sub)
+		searchBelow(pass, dir, name)
 	}
 	settle(pass, dir, found)
+	return nil
+}
+
+// searchBelow recovers a subdirectory, or skips it if it may not enter.
+func searchBelow(pass *leftover.Pass, dir entry.Dir, name string) {
+	if pass.Call.Ctx.Err() != nil {
+		return
+	}
+	sub, err := dir.OpenDir(name)
+	if err == nil {
+		err = searchTree(pass, sub)
+	}
+	if err != nil {
+		pass.FailOrSkip(dir.Join(name), errs.Ignore(err, disk.ErrNotDir))
+	}
 }
 
 // searchBeside recovers one target. A link has leftovers of its own, beside it,
 // and the file that it names has others.
-func searchBeside(pass *leftover.Pass, how entry.Lookup) {
+func searchBeside(pass *leftover.Pass, how entry.Lookup) error {
 	target, err := entry.Locate(pass.Call, how)
 	if err != nil {
-		pass.Fail(pass.Call.Name, errs.Ignore(err, fs.ErrNotExist))
-		return
+		return err
 	}
 	defer target.Dir.Close()
 	found, err := pass.Scan(target.Dir, func(disk.Entry) {})
 	if err != nil {
-		pass.Fail(target.Dir.Join(target.Base), errs.Ignore(err, fs.ErrNotExist))
-		return
+		return err
 	}
-	base, stem := entry.Fold(target.Base), entry.Fold(names.Stem(target.Base))
-	found = slices.DeleteFunc(found, func(e leftover.Entry) bool {
-		owner := entry.Fold(e.Name.Owner)
-		return owner != base && (owner != stem || !e.Name.Kind.Ours())
-	})
-	settle(pass, target.Dir, found)
+	settle(pass, target.Dir, found.Of(target.Base))
 	if target.IsLink() && !how.Follow {
-		searchBeside(pass, entry.Lookup{Open: entry.OpenExisting, Follow: true})
+		return searchBeside(pass, entry.Lookup{Open: entry.OpenExisting, Follow: true})
 	}
+	return nil
 }
 
 // settle deals with the leftovers of one directory.
-func settle(pass *leftover.Pass, dir entry.Dir, found []leftover.Entry) {
+func settle(pass *leftover.Pass, dir entry.Dir, found leftover.Listing) {
 	leftover.Sweep(pass, dir, found) // those that hold nothing saved
 	repair.All(pass, dir, found)     // other writers' backups
 }
@@ -142,6 +144,8 @@ type Report struct {
 	Removed  []string // leftovers deleted
 	Kept     []string // files that may hold the only copy of something, left for a person
 	Busy     []string // leftovers and locks whose owner may be alive
+
+	Skipped []string `json:",omitempty"` // directories that it may not enter, and leftovers that it may not remove
 }
 
 type section struct {
@@ -150,7 +154,9 @@ type section struct {
 }
 
 func (r *Report) sections() []section {
-	return []section{{"promoted", &r.Promoted}, {"removed", &r.Removed}, {"kept", &r.Kept}, {"busy", &r.Busy}}
+	return []section{
+		{"promoted", &r.Promoted}, {"removed", &r.Removed}, {"kept", &r.Kept}, {"busy", &r.Busy}, {"skipped", &r.Skipped},
+	}
 }
 
 func (r *Report) sort() {

@@ -37,7 +37,7 @@ func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.Fi
 	b := batch.New(c, func(target *entry.Target, data []byte) (batch.Staged, error) {
 		r := newReplacement(target, perm)
 		err := entry.OrUndo(func() error { return r.stage(data, c.Opts.IfChanged) }, r.discard)
-		return batch.Staged{File: cmp.Or(r.same, r.temp.File), Finish: r.syncAndRename}, err
+		return batch.Staged{WriteBack: r.writeBack, Finish: r.syncAndRename}, err
 	})
 	defer b.Flush() // if files panics
 	var ended error

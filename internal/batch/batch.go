@@ -4,6 +4,7 @@ package batch
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,49 +12,22 @@ import (
 	"github.com/atomicfile/atomicfile/internal/entry"
 )
 
-// These bounds keep a batch near 200 descriptors at most.
 const (
-	lotSize     = 48   // files, one descriptor each
-	maxLots     = 2    // being committed, while a third is staged
 	maxDirs     = 24   // two descriptors each
 	maxUnsynced = 4096 // names, to tell of a failed directory sync
 )
 
-// A Staged is a file that has been written and not yet synced.
-type Staged struct {
-	File disk.File
-	// Finish syncs the file, puts it in place and closes it. It does not sync
-	// the directory.
-	Finish func() error
-}
-
-// A Batch stages a whole lot of files before it syncs any, so that the first
-// sync finds them all on their way to the disk, and one journal commit serves
-// them all. Meanwhile it stages the next lot.
+// A Batch replaces many files. Those in one directory share its descriptors and
+// its sync.
 type Batch struct {
 	call  *entry.Call
 	stage func(t *entry.Target, data []byte) (Staged, error)
 
+	pipeline Pipeline
+	inFlight map[entryKey]bool
 	dirs     map[string]*sharedDir
-	staged   []write
-	lots     []lot
-	inFlight map[entryKey]bool // staged, or in a lot
 	unsynced int
 	errs     []error
-}
-
-// A write is a staged file with the entry that it is for.
-type write struct {
-	staged Staged
-	name   string // the caller's
-	dir    *sharedDir
-	key    entryKey
-}
-
-// A lot is files that are being committed.
-type lot struct {
-	writes []write
-	wait   func() []error
 }
 
 // An entryKey is the same for any two spellings of one directory entry.
@@ -103,7 +77,7 @@ func (b *Batch) add(name string, data []byte) error {
 	key := entryKey{dir.id, strings.ToLower(t.Base)}
 	// What a write does depends on what is there, so an earlier one must end.
 	if b.inFlight[key] {
-		b.drain()
+		b.pipeline.Drain()
 		if err := t.Stat(); err != nil {
 			return err
 		}
@@ -113,10 +87,14 @@ func (b *Batch) add(name string, data []byte) error {
 		return err
 	}
 	b.inFlight[key] = true
-	b.staged = append(b.staged, write{staged, name, dir, key})
-	if len(b.staged) == lotSize {
-		b.startLot()
-	}
+	b.pipeline.Add(staged, func(err error) {
+		delete(b.inFlight, key)
+		b.fail(name, err)
+		if err == nil {
+			dir.changed = append(dir.changed, name)
+			b.unsynced++
+		}
+	})
 	return nil
 }
 
@@ -125,6 +103,13 @@ func (b *Batch) openShared(c *entry.Call, path string) (entry.Dir, error) {
 	if b.dirs[path] == nil {
 		if len(b.dirs) == maxDirs {
 			b.Flush()
+		}
+		// An earlier file may be about to take the name of a directory on this path.
+		elements := "/" + strings.ToLower(filepath.ToSlash(path))
+		for key := range b.inFlight {
+			if strings.Contains(elements, "/"+key.base+"/") {
+				b.pipeline.Drain()
+			}
 		}
 		d, err := entry.OpenParent(c, path)
 		if err != nil {
@@ -140,52 +125,18 @@ func (b *Batch) openShared(c *entry.Call, path string) (entry.Dir, error) {
 	return entry.Dir{Raw: keptOpen{b.dirs[path].raw}, Call: c, Path: path}, nil
 }
 
-// startLot starts to commit the staged files, once there is room.
-func (b *Batch) startLot() {
-	if b.staged == nil {
-		return
-	}
-	if len(b.lots) == maxLots {
-		b.awaitLot()
-	}
-	files := make([]Staged, len(b.staged))
-	for i, w := range b.staged {
-		files[i] = w.staged
-	}
-	b.lots = append(b.lots, lot{b.staged, Start(b.call, files)})
-	b.staged = nil
-}
-
-// awaitLot waits for the oldest lot.
-func (b *Batch) awaitLot() {
-	oldest := b.lots[0]
-	b.lots = b.lots[1:]
-	for i, err := range oldest.wait() {
-		w := oldest.writes[i]
-		delete(b.inFlight, w.key)
-		b.fail(w.name, err)
-		if err == nil {
-			w.dir.changed = append(w.dir.changed, w.name)
-			b.unsynced++
-		}
-	}
-}
-
-// drain puts all files so far in place.
-func (b *Batch) drain() {
-	b.startLot()
-	for len(b.lots) > 0 {
-		b.awaitLot()
-	}
-}
-
 // Flush makes all files so far durable, and lets go of the directories.
 func (b *Batch) Flush() {
-	b.drain()
+	defer b.syncDirs()
+	b.pipeline.Drain()
+}
+
+func (b *Batch) syncDirs() {
 	dirs := slices.Collect(maps.Values(b.dirs))
 	clear(b.dirs)
 	b.unsynced = 0
-	for i, err := range Each(dirs, b.syncAndClose) {
+	wait := start(dirs, b.syncAndClose)
+	for i, err := range wait() {
 		for _, name := range dirs[i].changed {
 			b.fail(name, err)
 		}

@@ -49,15 +49,21 @@ func (c *Call) Absent(err error) bool { return c.Name != "" && errors.Is(err, fs
 // Fail puts the caller's name on err, unless it is nil.
 func (c *Call) Fail(err error) error {
 	// os.IsPermission looks only one level deep, so our own marks come off.
-	switch e := err.(type) { //nolint:errorlint // a wrapped one has more to say
+	op := c.Op
+	if e, ok := err.(behindLink); ok { //nolint:errorlint // only the outermost can
+		op, err = op+" "+e.leadsTo+" through the link", e.err
+	}
+	switch e := err.(type) { //nolint:errorlint // likewise
 	case nil:
 		return nil
 	case disk.Permanent:
 		err = e.Err
+	case disk.InUse:
+		err = e.Err
 	case planted:
 		err = syscall.EACCES
 	}
-	return &fs.PathError{Op: c.Op, Path: c.Name, Err: err}
+	return &fs.PathError{Op: op, Path: c.Name, Err: err}
 }
 
 // Log records that a step is done. The entry is the name that it acted on.

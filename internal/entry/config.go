@@ -15,6 +15,7 @@ type Config struct {
 	FS        disk.FS
 	Transient func(error) bool // which errors are worth another attempt
 	Budget    time.Duration    // for the attempts at one step
+	Confirm   time.Duration    // how long a file must stay missing to be believed so
 	Logger    *slog.Logger
 
 	IfAbsent, IfChanged, ExactPerm, NoFollow bool

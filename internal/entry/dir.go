@@ -1,9 +1,12 @@
 package entry
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
+	"syscall"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/errs"
@@ -40,11 +43,13 @@ func (d Dir) Open(name string, how disk.Access) (disk.File, error) {
 
 // Read returns the content of an entry.
 func (d Dir) Read(name string, limit Limit) ([]byte, error) {
-	f, err := d.Open(name, disk.Read)
-	if err != nil {
-		return nil, err
-	}
-	return load(d.Call, f, limit)
+	return Confirmed(d.Call, name, func(name string) ([]byte, error) {
+		f, err := d.Raw.Open(name, disk.Read)
+		if err != nil {
+			return nil, err
+		}
+		return load(f, limit)
+	})
 }
 
 // Rename gives the entry from the name to, and replaces what is there.
@@ -59,7 +64,13 @@ func (d Dir) Claim(from, to string) (linked bool, err error) {
 	if !errors.Is(err, errors.ErrUnsupported) {
 		return false, err
 	}
-	return true, d.Link(from, to)
+	err = d.Link(from, to)
+	if err != nil {
+		if info, _ := d.Raw.Lstat(from); d.Is(to, info.ID) {
+			return true, nil // a file server did it, and its answer was lost
+		}
+	}
+	return true, err
 }
 
 // Link gives a file a second name.
@@ -113,6 +124,24 @@ func (d Dir) LeadsTo(name string, f disk.File) error {
 	return nil
 }
 
+// Is reports whether name is sure to be the entry with this id. Some shares
+// give every entry an id of all zeros, or of all ones.
+func (d Dir) Is(name string, id disk.ID) bool {
+	info, err := d.Raw.Lstat(name)
+	return err == nil && info.ID == id && id.Inode != 0 && id.Inode != math.MaxUint64
+}
+
+// MayRemove foretells whether the caller would be allowed to remove an entry.
+func (d Dir) MayRemove(name string) error {
+	self, selfErr := d.Raw.Lstat(".")
+	info, _ := d.Raw.Lstat(name)
+	me := os.Geteuid()
+	if self.Mode&fs.ModeSticky != 0 && me != 0 && me != self.UID && me != info.UID {
+		return syscall.EPERM
+	}
+	return cmp.Or(selfErr, d.Raw.Writable("."))
+}
+
 // IsEmptyDir reports whether an entry is sure to be an empty directory.
 func (d Dir) IsEmptyDir(name string) bool {
 	sub, err := d.Raw.OpenDir(name)
@@ -140,7 +169,8 @@ func (d Dir) Trust(entry disk.Info) error {
 	}
 	const public = fs.ModeSticky | 0o002
 	self, err := d.Raw.Lstat(".")
-	if err == nil && self.Mode&public == public && self.UID != entry.UID {
+	// Two owners whom this user namespace does not know need not be the same.
+	if err == nil && self.Mode&public == public && (self.UID != entry.UID || entry.UID < 0) {
 		return planted{}
 	}
 	return err
@@ -149,4 +179,5 @@ func (d Dir) Trust(entry disk.Info) error {
 // planted is the error for an entry that anyone could have put in our way.
 type planted struct{}
 
+func (planted) Unwrap() error { return fs.ErrPermission }
 func (planted) Error() string { return "owned by a stranger in a sticky, world-writable directory" }

@@ -35,7 +35,7 @@ func Locate(c *Call, how Lookup) (*Target, error) {
 		return nil, err
 	}
 	path, mustBeDir := c.Name, false
-	for range maxLinks + 1 {
+	for links := range maxLinks + 1 {
 		_, base, slash := split(path)
 		mustBeDir = mustBeDir || slash || base == ".."
 		if mustBeDir && how.file {
@@ -51,6 +51,7 @@ func Locate(c *Call, how Lookup) (*Target, error) {
 		case mustBeDir && t.Exists && !t.Info.Mode.IsDir():
 			err = disk.ErrNotDir
 		default:
+			t.viaLink = links > 0
 			return t, nil
 		}
 		t.Dir.Close()
@@ -123,10 +124,7 @@ func nameOf(c *Call, path string) (above, base string, err error) {
 		if err != nil {
 			return "", "", err
 		}
-		if !e.Type.IsDir() {
-			continue
-		}
-		if info, err := parent.Raw.Lstat(e.Name); err == nil && info.ID == self.ID {
+		if e.Type.IsDir() && parent.Is(e.Name, self.ID) {
 			return parent.Path, e.Name, nil
 		}
 	}

@@ -47,10 +47,9 @@ func OpenParent(c *Call, path string) (Dir, error) {
 			return Dir{}, err
 		}
 	}
-	if !c.Opts.NoDirSync {
-		if err := parent.Sync(base); err != nil {
-			return Dir{}, err
-		}
+	// Even under NoDirSync, as a later call that finds an entry relies on it.
+	if err := parent.Sync(base); err != nil {
+		return Dir{}, err
 	}
 	return OpenExisting(c, path)
 }

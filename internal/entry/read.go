@@ -18,16 +18,19 @@ type Limit func(f io.ReaderAt, size int64) error
 
 // ReadFile returns the content of the file that c's name leads to.
 func ReadFile(c *Call, limit Limit) ([]byte, error) {
-	f, err := openPath(c)
-	if err != nil {
-		return nil, err
-	}
-	return load(c, f, limit)
+	// A retry opens the file again: on NFS, one that was replaced is gone for its readers too.
+	return Confirmed(c, c.Name, func(string) ([]byte, error) {
+		f, err := openPath(c)
+		if err != nil {
+			return nil, err
+		}
+		return load(f, limit)
+	})
 }
 
 // OpenFile opens the regular file that c's name leads to.
 func OpenFile(c *Call) (disk.File, error) {
-	f, err := openPath(c)
+	f, err := Confirmed(c, c.Name, func(string) (disk.File, error) { return openPath(c) })
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +43,9 @@ func OpenFile(c *Call) (disk.File, error) {
 
 // openPath opens c's name by its path, as its directory need not be readable.
 func openPath(c *Call) (disk.File, error) {
-	if err := c.Check(); err != nil {
+	above, base, slash := split(c.Name)
+	_, nameErr := disk.EntryName(above, base)
+	if err := cmp.Or(c.Check(), nameErr); err != nil {
 		return nil, err
 	}
 	// Look first, because merely opening a device can have an effect.
@@ -48,7 +53,6 @@ func openPath(c *Call) (disk.File, error) {
 	if err == nil && info.Mode&fs.ModeSymlink != 0 {
 		info, err = stat(c)
 	}
-	_, _, slash := split(c.Name)
 	switch {
 	case errors.Is(err, planted{}):
 		return nil, err
@@ -57,7 +61,7 @@ func openPath(c *Call) (disk.File, error) {
 	case slash: // Windows would overlook it
 		return nil, cmp.Or(err, disk.ErrNotDir)
 	}
-	return Retried(c, c.Name, c.Opts.FS.Open) // which will meet any other error itself
+	return c.Opts.FS.Open(c.Name) // which will meet any other error itself
 }
 
 // sizeOf returns the size of f, which must be a regular file.
@@ -77,11 +81,11 @@ func notRegular(info disk.Info) error {
 }
 
 // load reads and closes f. The content of an empty file is not nil.
-func load(c *Call, f disk.File, limit Limit) ([]byte, error) {
+func load(f disk.File, limit Limit) ([]byte, error) {
 	defer f.Close()
 	size, err := sizeOf(f)
 	if err == nil && limit != nil {
-		err = c.Retry(c.Name, func() error { return limit(f, size) })
+		err = limit(f, size)
 	}
 	if err != nil {
 		return nil, err
@@ -91,18 +95,15 @@ func load(c *Call, f disk.File, limit Limit) ([]byte, error) {
 		return nil, disk.ErrTooBig
 	}
 	data := make([]byte, 0, size+spare)
-	err = c.Retry(c.Name, func() error {
-		for {
-			n, err := f.Read(data[len(data):cap(data)])
-			data = data[:len(data)+n]
-			if err != nil {
-				return errs.Ignore(err, io.EOF)
-			}
-			data = slices.Grow(data, 1)
+	for {
+		n, err := f.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+		if errors.Is(err, io.EOF) {
+			return data, nil
 		}
-	})
-	if err != nil {
-		return nil, err
+		if err != nil {
+			return nil, err
+		}
+		data = slices.Grow(data, 1)
 	}
-	return data, nil
 }

@@ -2,6 +2,8 @@ package entry
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"time"
 )
@@ -16,6 +18,21 @@ func Retried[T any](c *Call, entry string, try func(entry string) (T, error)) (r
 		result, err = try(entry)
 		return err
 	})
+	return result, err
+}
+
+// Confirmed is [Retried] for a step that takes "missing" for an answer. Where a
+// file can look missing while it is being replaced, it asks again for a moment.
+func Confirmed[T any](c *Call, entry string, try func(entry string) (T, error)) (T, error) {
+	result, err := Retried(c, entry, try)
+	if c.Opts.Confirm == 0 {
+		return result, err
+	}
+	began := time.Now()
+	for errors.Is(err, fs.ErrNotExist) && time.Since(began) < c.Opts.Confirm {
+		time.Sleep(time.Millisecond)
+		result, err = Retried(c, entry, try)
+	}
 	return result, err
 }
 

@@ -27,6 +27,14 @@ func TestTransientErrorsAreRetried(t *testing.T) {
 			return nil
 		}, opts...)
 	}
+	tidy := func(name string, opts ...atomicfile.Option) error {
+		report, err := atomicfile.Recover(context.Background(), name, opts...)
+		if err == nil && report.Skipped != nil {
+			return errBusy
+		}
+		require.NoError(t, err, "a busy temp is no reason to refuse to start")
+		return nil
+	}
 	noRetry := testkit.OnStep(func(step string) { assert.NotContains(t, step, "retrying") })
 	for _, c := range []struct {
 		op   sim.Op
@@ -43,7 +51,7 @@ func TestTransientErrorsAreRetried(t *testing.T) {
 		{sim.FileRead, testkit.ReadFile, "f", nil},
 		{sim.DirOpen, updateJSON, "f", nil},
 		{sim.DirRemoveAll, atomicfile.RemoveAll, "t", nil},
-		{sim.DirRemove, testkit.RecoverDir, ".", nil},
+		{sim.DirRemove, tidy, ".", nil},
 	} {
 		// attempt fails the calls for so long, and returns how long the operation took.
 		attempt := func(t *testing.T, busy time.Duration, opts ...atomicfile.Option) (time.Duration, error) {

@@ -1,6 +1,7 @@
 package entry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ type Target struct {
 	Base   string
 	Exists bool // at the last Stat
 	Info   disk.Info
+
+	viaLink bool
 }
 
 var errDirectory = errs.Because(errs.ErrNotReplaceable, syscall.EISDIR)
@@ -40,19 +43,30 @@ func (t *Target) Detached() *Target {
 }
 
 // Content returns what t holds now, or nil if it is missing.
-func (t *Target) Content(limit Limit) (data []byte, err error) {
-	if err := t.Stat(); err != nil {
-		return nil, err
-	}
-	if err := t.Replaceable(); err != nil || !t.Exists {
-		return nil, err
-	}
-	if t.IsLink() { // under NoFollow: what a reader sees, before the link is replaced
-		data, err = ReadFile(t.Dir.Call, limit)
-	} else {
-		data, err = t.Dir.Read(t.Base, limit)
-	}
+func (t *Target) Content(limit Limit) ([]byte, error) {
+	data, err := t.read(limit)
 	return data, errs.Ignore(err, fs.ErrNotExist)
+}
+
+func (t *Target) read(limit Limit) (data []byte, err error) {
+	c := t.Dir.Call
+	t.Info, err = Confirmed(c, t.Base, t.Dir.Raw.Lstat)
+	t.Exists = err == nil
+	if err := cmp.Or(err, t.Replaceable()); err != nil {
+		return nil, err
+	}
+	if !t.IsLink() {
+		return t.Dir.Read(t.Base, limit)
+	}
+	// Under NoFollow it holds what a reader sees, before the link is replaced.
+	above := t.Dir.Path
+	if !c.Opts.Rooted { // there may have been a chdir
+		above, err = t.Dir.Raw.Path()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its directory has moved: %v", err) //nolint:errorlint // it must not pass for "missing"
+	}
+	return ReadFile(c.For(asDir(above)+t.Base), limit)
 }
 
 // Replaceable refuses a target that no write may touch.
@@ -68,7 +82,7 @@ func (t *Target) Replaceable() error {
 	case t.IsLink() && !opts.NoFollow:
 		return fmt.Errorf("%w: it has become a symbolic link since its name was resolved", errs.ErrNotReplaceable)
 	case !t.Info.Mode.IsRegular() && !t.IsLink():
-		return fmt.Errorf("%w: it is a FIFO, a socket or a device; use os.WriteFile for those", errs.ErrNotReplaceable)
+		return fmt.Errorf("%w: it is a FIFO, a socket or a device, and not a file", errs.ErrNotReplaceable)
 	}
 	return t.Dir.Trust(t.Info)
 }
@@ -80,7 +94,8 @@ func (t *Target) Permitted() error {
 	if err := t.Replaceable(); err != nil || !t.Exists || t.IsLink() || c.Opts.ExactPerm {
 		return err
 	}
-	return errs.Ignore(c.Retry(t.Base, func() error { return t.Dir.Raw.Writable(t.Base) }), fs.ErrNotExist)
+	err := c.Retry(t.Base, func() error { return t.Dir.Raw.Writable(t.Base) })
+	return t.explainLink(errs.Ignore(err, fs.ErrNotExist))
 }
 
 // ExplainRename says why a rename can never replace t, if that is what err means.
@@ -101,10 +116,27 @@ func (t *Target) ExplainRename(err error) error {
 // ExplainCreate does the same for a failure to create a temp or a lock file.
 func (t *Target) ExplainCreate(err error) error {
 	if t.Exists && errs.Is(err, fs.ErrPermission, disk.ErrReadOnly) && t.Permitted() == nil {
-		return notReplaceable("its directory takes no new file; make that writable, or move the file", err)
+		err = notReplaceable("its directory takes no new file; make that writable, or move the file", err)
+	}
+	return t.explainLink(err)
+}
+
+// explainLink adds to a refusal where the caller's link leads.
+func (t *Target) explainLink(err error) error {
+	if t.viaLink && errs.Is(err, fs.ErrPermission, disk.ErrReadOnly) {
+		return behindLink{err, t.Dir.Join(t.Base)}
 	}
 	return err
 }
+
+// behindLink is an error for which [Call.Fail] names a second path.
+type behindLink struct {
+	err     error
+	leadsTo string
+}
+
+func (b behindLink) Error() string { return b.leadsTo + ": " + b.err.Error() }
+func (b behindLink) Unwrap() error { return b.err }
 
 func notReplaceable(why string, cause error) error {
 	return fmt.Errorf("%w: %s: %w", errs.ErrNotReplaceable, why, cause)

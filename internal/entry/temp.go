@@ -2,7 +2,9 @@ package entry
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/errs"
@@ -78,12 +80,34 @@ func (t *Temp) Install(base string) error {
 
 func (t *Temp) move(base string) error {
 	if !t.Dir.Call.Opts.IfAbsent {
-		err := t.Dir.Rename(t.Name, base)
-		t.Renamed = err == nil
-		return err
+		return t.replace(base)
 	}
 	linked, err := t.Dir.Claim(t.Name, base)
 	t.Renamed = err == nil && !linked
+	return err
+}
+
+// replace renames the file over base.
+//
+// When an SMB server refuses that because base is open, Linux deletes base,
+// which then goes at its last close. From then on this file may be the only
+// copy, so it waits for its turn under a name that is never cleaned up.
+func (t *Temp) replace(base string) error {
+	from := t.Name
+	err := t.Dir.Call.Retry(t.Name, func() error {
+		err := t.Dir.Raw.Rename(from, base)
+		if from == t.Name && errors.As(err, new(disk.InUse)) {
+			kept := names.KeptAs(base, time.Now().UnixNano())
+			if t.Dir.Raw.RenameNew(from, kept) == nil {
+				from, t.Renamed = kept, true
+			}
+		}
+		return err
+	})
+	if err != nil && from != t.Name {
+		return fmt.Errorf("it is open elsewhere, and may vanish when that closes it; the new content is kept as %s: %w", from, err)
+	}
+	t.Renamed = err == nil
 	return err
 }
 

@@ -6,9 +6,15 @@ package leftover
 import (
 	"errors"
 	"io/fs"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/lockfile"
 	"github.com/atomicfile/atomicfile/internal/names"
 )
 
@@ -20,7 +26,7 @@ type Entry struct {
 
 // A Report has the fields of the one that package atomicfile documents.
 type Report struct {
-	Promoted, Removed, Kept, Busy []string
+	Promoted, Removed, Kept, Busy, Skipped []string
 }
 
 // A Pass is one call's work on leftovers.
@@ -46,6 +52,31 @@ func (p *Pass) Fail(path string, err error) {
 	}
 }
 
+// Denied reports whether err means that the call may not do something, or not
+// now, rather than that the disk has failed.
+func (p *Pass) Denied(err error) bool {
+	// A tree that is being deleted says "exists" while someone writes in it.
+	return errs.Is(err, fs.ErrPermission, fs.ErrExist, disk.ErrReadOnly, disk.ErrMountPoint) || p.Call.Opts.Transient(err)
+}
+
+// FailOrSkip is Fail for mere tidying, which is no reason to refuse to start.
+// If that was denied it is reported as skipped, and if it is too late, not at all.
+func (p *Pass) FailOrSkip(path string, err error) {
+	if p.Denied(err) {
+		p.Report.Skipped = append(p.Report.Skipped, path)
+		return
+	}
+	p.Fail(path, errs.Ignore(err, fs.ErrNotExist))
+}
+
+// TryLock takes an entry's lock if it is free. A dry pass only foretells that.
+func (p *Pass) TryLock(lock *lockfile.Lock) error {
+	if p.Dry {
+		return lock.Foretell()
+	}
+	return lock.Try()
+}
+
 // Err returns the errors so far, joined.
 func (p *Pass) Err() error { return errors.Join(p.errs...) }
 
@@ -55,20 +86,70 @@ func (p *Pass) Record(list *[]string, step string, d entry.Dir, name string) {
 	p.Call.Log(step, name)
 }
 
+// A Listing is the leftovers of one directory.
+type Listing struct {
+	Entries     []Entry
+	ignoresCase bool
+}
+
+// Key returns the same for two names that the directory takes for one.
+func (l Listing) Key(name string) string {
+	if l.ignoresCase {
+		return strings.ToLower(name)
+	}
+	return name
+}
+
+// Of returns the leftovers that belong to the entry base.
+func (l Listing) Of(base string) Listing {
+	l.Entries = slices.DeleteFunc(slices.Clone(l.Entries), func(e Entry) bool {
+		return l.Key(e.Name.Owner) != l.Key(base) && (!e.Name.Kind.Ours() || l.Key(e.Name.Owner) != l.Key(names.Stem(base)))
+	})
+	return l
+}
+
 // Scan lists d. It returns the leftovers, and shows each other entry to ordinary.
-func (p *Pass) Scan(d entry.Dir, ordinary func(disk.Entry)) ([]Entry, error) {
+func (p *Pass) Scan(d entry.Dir, ordinary func(disk.Entry)) (Listing, error) {
 	var found []Entry
+	isLeftover := map[string]bool{}
 	for e, err := range d.Raw.List() {
 		if err != nil {
-			return nil, err
+			return Listing{}, err
 		}
 		if name := p.parser.Parse(e.Name); fits(name.Kind, e.Type) {
 			found = append(found, Entry{name, e.Type})
+			isLeftover[e.Name] = true
 		} else {
 			ordinary(e)
 		}
 	}
-	return found, nil
+	// On some filesystems macOS keeps the attributes of X in ._X, and removes that with X.
+	found = slices.DeleteFunc(found, func(e Entry) bool {
+		x, prefixed := strings.CutPrefix(e.Name.Base, "._")
+		return prefixed && isLeftover[x] && e.Type.IsRegular()
+	})
+	ignores, err := ignoresCase(d, found)
+	return Listing{found, ignores}, err
+}
+
+// ignoresCase asks d for a leftover under another spelling. It can differ from
+// one directory to the next, so the system or the filesystem does not tell.
+func ignoresCase(d entry.Dir, found []Entry) (bool, error) {
+	for _, e := range found {
+		name := e.Name.Base
+		i := strings.LastIndexFunc(name, func(r rune) bool { return r < utf8.RuneSelf && unicode.IsLetter(r) })
+		if i < 0 {
+			continue
+		}
+		_, err := d.Lstat(name[:i] + string(name[i]^('a'-'A')) + name[i+1:])
+		if !errors.Is(err, fs.ErrNotExist) {
+			return err == nil, errs.Ignore(err, fs.ErrPermission)
+		}
+		if _, err := d.Lstat(name); !errors.Is(err, fs.ErrNotExist) { // if it has gone, that proved nothing
+			return false, errs.Ignore(err, fs.ErrPermission)
+		}
+	}
+	return false, nil
 }
 
 // fits reports whether a leftover of this kind can have this type. A directory

@@ -1,6 +1,7 @@
 package leftover
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"sync"
@@ -17,9 +18,9 @@ import (
 const staleAfter = time.Hour
 
 // Sweep removes the leftovers that hold nothing saved, if their owner is dead.
-func Sweep(p *Pass, d entry.Dir, found []Entry) {
+func Sweep(p *Pass, d entry.Dir, found Listing) {
 	syncDir := sync.OnceValue(func() error { return d.Sync(".") })
-	for _, e := range found {
+	for _, e := range found.Entries {
 		if p.Call.Ctx.Err() != nil {
 			return
 		}
@@ -30,6 +31,9 @@ func Sweep(p *Pass, d entry.Dir, found []Entry) {
 		case names.OtherTemp:
 			err = removeIfStale(p, d, e.Name.Base)
 		case names.Lock:
+			if !d.Raw.Local() { // it is meant to stay
+				continue
+			}
 			err = removeLock(p, d, e.Name.Base)
 		case names.Retired:
 			err = removeRetired(p, d, e.Name.Base, syncDir)
@@ -44,7 +48,7 @@ func Sweep(p *Pass, d entry.Dir, found []Entry) {
 			p.Report.Busy = append(p.Report.Busy, path)
 		default:
 			// A temp that is gone was renamed by its writer, and is not ours to report.
-			p.Fail(path, errs.Ignore(err, fs.ErrNotExist))
+			p.FailOrSkip(path, err)
 		}
 	}
 }
@@ -84,7 +88,7 @@ func removeIfStale(p *Pass, d entry.Dir, name string) error {
 
 func remove(p *Pass, d entry.Dir, name string) error {
 	if p.Dry {
-		return nil
+		return d.MayRemove(name)
 	}
 	if err := p.Call.Retry(name, func() error { return d.Raw.Remove(name) }); err != nil {
 		return err
@@ -96,14 +100,14 @@ func remove(p *Pass, d entry.Dir, name string) error {
 func removeLock(p *Pass, d entry.Dir, name string) error {
 	f, err := lockfile.OpenLocked(d, name, entry.Exclusive)
 	if cannotTell(p.Call, err) {
-		return disk.ErrHeld
+		return cmp.Or(d.MayRemove(name), disk.ErrHeld)
 	}
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	if p.Dry {
-		return nil
+		return d.MayRemove(name)
 	}
 	err = lockfile.Unlink(d, name, f)
 	if p.Call.Opts.Transient(err) {
@@ -117,7 +121,7 @@ func removeLock(p *Pass, d entry.Dir, name string) error {
 
 func removeRetired(p *Pass, d entry.Dir, name string, syncDir func() error) error {
 	if p.Dry {
-		return nil
+		return d.MayRemove(name)
 	}
 	// A retired tree may be deleted only once its rename is durable.
 	if err := syncDir(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -135,11 +136,11 @@ func TestRecoverGoesOnAfterAnErrorAndStopsWithItsContext(t *testing.T) {
 
 	report, err = atomicfile.Recover(t.Context(), dir, testkit.Hooked(func(c sim.Call, do func() error) error {
 		if c.Name == "b" {
-			return os.ErrPermission
+			return syscall.EIO
 		}
 		return do()
 	}))
-	require.ErrorIs(t, testkit.ErrorFor(err, filepath.Join(dir, "b")), fs.ErrPermission)
+	require.ErrorIs(t, testkit.ErrorFor(err, filepath.Join(dir, "b")), syscall.EIO)
 	assert.Equal(t, "promoted a/f, promoted c/f", testkit.Brief(report, dir))
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/entry"
@@ -14,9 +15,12 @@ import (
 
 // A file is a lock or gate file.
 //
-// Such files remove themselves, and two rules keep that from admitting two
-// holders. A file counts as held only if, after locking it, its name still
-// leads to it. And only its exclusive holder may unlink it.
+// On a local filesystem it removes itself, and two rules keep that from
+// admitting two holders. A file counts as held only if, after locking it, its
+// name still leads to it. And only its exclusive holder may unlink it.
+//
+// Elsewhere the first rule fails, as a cache answers for the name, or the lock
+// belongs to the name and not to the file. There it is made in place, and stays.
 type file struct {
 	dir        entry.Dir
 	base, name string // the entry that it guards, and its own
@@ -31,17 +35,39 @@ var holding = struct {
 	files map[*file]bool
 }{files: map[*file]bool{}}
 
+// Held returns how many lock and gate files this process holds.
+func Held() int {
+	holding.mu.Lock()
+	defer holding.mu.Unlock()
+	return len(holding.files)
+}
+
 func (f *file) held() bool { return f.open != nil }
 
 // take locks the file, if it exists.
 func (f *file) take() error {
 	open, err := entry.Retried(f.dir.Call, f.name, func(name string) (disk.File, error) { return OpenLocked(f.dir, name, f.mode) })
+	if errors.Is(err, fs.ErrPermission) && !f.dir.Raw.Local() {
+		// Another user may have made it just now, and be about to share it.
+		if info, _ := f.dir.Raw.Lstat(f.name); isUnshared(info) && time.Since(info.ModTime).Abs() < 2*time.Second {
+			return disk.ErrHeld
+		}
+	}
 	if err != nil {
 		return err
 	}
 	f.hold(open)
+	if !f.dir.Raw.Local() {
+		// Its maker may have died before it could share it. Only the owner can mend that.
+		if info, _ := open.Stat(); isUnshared(info) {
+			_ = open.Share()
+		}
+		f.dir.Raw.Refresh(f.base) // to see what the last holder wrote
+	}
 	return nil
 }
+
+func isUnshared(info disk.Info) bool { return info.Mode == 0o600 && info.Size == 0 }
 
 // takeOrCreate locks the file, and creates it if need be.
 func (f *file) takeOrCreate() error {
@@ -65,12 +91,15 @@ func (f *file) create() error {
 	if err := temp.Create(f.base, disk.Spec{Perm: 0o600}, f.mode); err != nil {
 		return err
 	}
+	if !f.dir.Raw.Local() { // the temp has shown that there are locks
+		return f.createInPlace()
+	}
 	if err := temp.File.Share(); err != nil {
 		return err
 	}
 	linked, err := f.dir.Claim(temp.Name, f.name)
 	if errs.Is(err, errors.ErrUnsupported, disk.ErrTextBusy) { // the filesystem leaves no choice
-		return cmp.Or(f.createInPlace(), fs.ErrExist)
+		return f.createInPlace()
 	}
 	if err != nil {
 		return err
@@ -81,14 +110,15 @@ func (f *file) create() error {
 	return nil
 }
 
-// createInPlace makes the file under its real name, and does not lock it.
+// createInPlace makes the file under its real name. It does not lock it, so at
+// best it returns [fs.ErrExist], as if someone else had made it.
 func (f *file) createInPlace() error {
 	open, err := f.dir.Open(f.name, disk.Create)
 	if err != nil {
 		return err
 	}
 	defer open.Close()
-	return open.Share()
+	return cmp.Or(open.Share(), fs.ErrExist)
 }
 
 func (f *file) hold(open disk.File) {
@@ -99,18 +129,27 @@ func (f *file) hold(open disk.File) {
 	f.dir.Call.Log("locked", f.name)
 }
 
-// release lets go of the file, if it is held, and removes it if it can.
-func (f *file) release() {
+// forget returns the open file, which is now the caller's to close.
+func (f *file) forget() disk.File {
 	open := f.open
-	if open == nil {
-		return
-	}
 	f.open = nil
 	holding.mu.Lock()
 	delete(holding.files, f)
 	holding.mu.Unlock()
-	defer f.dir.Call.Log("unlocked", f.name)
+	return open
+}
 
+// release lets go of the file, if it is held, and removes it if it can.
+func (f *file) release() {
+	if !f.held() {
+		return
+	}
+	defer f.dir.Call.Log("unlocked", f.name)
+	open := f.forget()
+	if !f.dir.Raw.Local() {
+		open.Close()
+		return
+	}
 	if f.mode == entry.Shared { // the last one out can have it alone
 		open.Close()
 		var err error
@@ -157,6 +196,10 @@ func Unlink(d entry.Dir, name string, f disk.File) error {
 	if err := d.LeadsTo(name, f); err != nil {
 		return err
 	}
+	return unlink(d, name)
+}
+
+func unlink(d entry.Dir, name string) error {
 	if disk.DeletesLate { // then the name would be unusable until the last close
 		retired := names.NewRetired(names.Parser{}.Parse(name).Owner)
 		if err := d.Raw.Rename(name, retired); err != nil {

@@ -3,6 +3,7 @@
 package lockfile
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"time"
@@ -20,14 +21,17 @@ import (
 // whoever has to wait takes the gate, a second lock that all must pass. Those
 // behind it cannot come in, so the holders drain away.
 type Lock struct {
-	call       *entry.Call
+	dir        entry.Dir
 	lock, gate file
+
+	probed    time.Time // when we last looked at the lock from behind the gate
+	foundFree int       // how many times in a row
 }
 
 // New returns the lock of the entry base, not yet taken.
 func New(d entry.Dir, base string, mode entry.LockMode) *Lock {
 	return &Lock{
-		call: d.Call,
+		dir:  d,
 		lock: file{dir: d, base: base, name: names.LockFile(base), mode: mode},
 		gate: file{dir: d, base: base, name: names.GateFile(base), mode: entry.Exclusive},
 	}
@@ -41,11 +45,11 @@ func Pause() entry.Backoff {
 // Try takes the lock if it is free, without regard to those who wait.
 func (l *Lock) Try() error { return l.lock.takeOrCreate() }
 
-// Probe returns nil if nobody holds the lock. It creates nothing, and holds the
-// lock only for an instant.
-func (l *Lock) Probe() error {
-	return l.call.Retry(l.lock.name, func() error {
-		f, err := OpenLocked(l.lock.dir, l.lock.name, entry.Exclusive)
+// Probe returns nil if the lock could be taken in this mode. It creates nothing,
+// and holds the lock only for an instant.
+func (l *Lock) Probe(mode entry.LockMode) error {
+	return l.dir.Call.Retry(l.lock.name, func() error {
+		f, err := OpenLocked(l.dir, l.lock.name, mode)
 		if err != nil {
 			return errs.Ignore(err, fs.ErrNotExist)
 		}
@@ -54,13 +58,16 @@ func (l *Lock) Probe() error {
 	})
 }
 
+// Foretell returns what Try would, as far as that can be told without a change.
+func (l *Lock) Foretell() error { return cmp.Or(l.Probe(l.lock.mode), l.dir.Raw.Writable(".")) }
+
 // Wait polls until the context ends.
 func (l *Lock) Wait() error { return l.WaitWhile(func() bool { return true }) }
 
 // WaitWhile polls for as long as the context lasts and persist says so.
 func (l *Lock) WaitWhile(persist func() bool) error {
 	defer l.gate.release()
-	ctx, pause, poll := l.call.Ctx, Pause(), l.Poll
+	ctx, pause, poll := l.dir.Call.Ctx, Pause(), l.Poll
 	for first := true; ctx.Err() == nil; first = false {
 		wasNext := l.IsNext()
 		err := poll()
@@ -68,7 +75,7 @@ func (l *Lock) WaitWhile(persist func() bool) error {
 			return err
 		}
 		if first {
-			l.call.Log("waiting", l.lock.name)
+			l.dir.Call.Log("waiting", l.lock.name)
 			poll = l.LineUp
 		} else if l.IsNext() && !wasNext {
 			pause = Pause()
@@ -99,17 +106,61 @@ func (l *Lock) IsNext() bool { return l.gate.held() }
 
 // pass goes through the gate, and tries the lock.
 func (l *Lock) pass(takeGate func() error) error {
+	if l.gate.held() && l.dir.LeadsTo(l.gate.name, l.gate.open) != nil { // we were taken for stopped
+		l.gate.release()
+	}
 	if !l.gate.held() {
 		// A gate that is missing or out of order stops no one.
-		if err := takeGate(); errors.Is(err, disk.ErrHeld) {
+		if err := takeGate(); errors.Is(err, disk.ErrHeld) && !l.breakStalledGate() {
 			return err
 		}
 	}
 	err := l.Try()
-	if l.call.Opts.Transient(err) && l.call.Ctx.Err() != nil {
-		return errs.Because(disk.ErrHeld, l.call.Ctx.Err())
+	if l.dir.Call.Opts.Transient(err) && l.dir.Call.Ctx.Err() != nil {
+		return errs.Because(disk.ErrHeld, l.dir.Call.Ctx.Err())
 	}
 	return err
+}
+
+// A live waiter takes a free lock within 20 ms. One that leaves it free for
+// this many probes, this far apart, has been stopped, as by Ctrl-Z.
+const (
+	stalledAfter = 3
+	probeEvery   = 250 * time.Millisecond
+)
+
+// breakStalledGate reports whether the gate's holder has stopped, and then
+// removes the gate, if it may. A mistake costs that waiter only its place.
+func (l *Lock) breakStalledGate() bool {
+	if l.probed.IsZero() {
+		l.probed = time.Now()
+	}
+	if time.Since(l.probed) < probeEvery {
+		return false
+	}
+	l.probed = time.Now()
+	l.foundFree++
+	if l.Probe(entry.Exclusive) != nil {
+		l.foundFree = 0
+	}
+	stalled := l.foundFree >= stalledAfter
+	if stalled && l.dir.Raw.Local() {
+		_ = unlink(l.dir, l.gate.name)
+	}
+	return stalled
+}
+
+// TakeOver is Poll for one who goes from entry to entry. It releases prev, and
+// where it can, renames prev's file to be l's, which is far cheaper than making
+// one. A hard link would not do: after a kill, the two locks would be one.
+func (l *Lock) TakeOver(prev *Lock) error {
+	if !prev.lock.held() || !l.dir.Raw.Local() || l.dir.Raw.RenameNew(prev.lock.name, l.lock.name) != nil {
+		prev.Release()
+		return l.Poll()
+	}
+	defer l.lock.hold(prev.lock.forget())
+	l.dir.Call.Log("unlocked", prev.lock.name)
+	return nil
 }
 
 // Release lets go of whatever l holds. It may be called at any time, and twice.

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/errs"
@@ -44,6 +45,9 @@ func New(opts *entry.Config, write WriteFunc) *Queue {
 		lanes: map[string]*lane{}, lost: map[string]error{},
 	}
 }
+
+// Indent returns that of WithIndent.
+func (q *Queue) Indent() string { return q.call.Opts.Indent }
 
 // Write queues a write of data, which it keeps. If there was an error in making
 // the data, that is the result.
@@ -185,22 +189,24 @@ func (q *Queue) takeLosses() (losses []error) {
 	return losses
 }
 
-// giveUp fails the requests that have not started. Those behind a wait for a
-// lock are left to their worker, which first has a gate to release.
+// giveUp fails the requests that have not started. It gives the workers that
+// wait for a lock a moment to remove their gates, as the program may now exit.
+// It cannot wait for them for good: the disk may have stalled.
 func (q *Queue) giveUp(cause error) {
-	var waits []*request
-	q.watchLast()
 	q.mu.Lock()
 	q.abandon(cause)
 	for _, l := range q.lanes {
-		if l.waiting && len(l.pending) > 0 {
-			waits = append(waits, l.pending[len(l.pending)-1])
-		} else {
-			l.drop()
-		}
+		l.drop()
 	}
 	q.mu.Unlock()
-	for _, r := range waits {
-		<-r.done
+	began := time.Now()
+	for q.anyWaiting() && time.Since(began) < 50*time.Millisecond {
+		time.Sleep(time.Millisecond)
 	}
+}
+
+func (q *Queue) anyWaiting() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(q.lanes)), func(l *lane) bool { return l.waiting })
 }

@@ -118,7 +118,7 @@ func (a *actor) keepTarget(judged file, kept string) error {
 	if now.ID != judged.info.ID || !now.ModTime.Equal(judged.info.ModTime) {
 		return errChanged
 	}
-	if err := d.Rename(a.base, kept); err != nil {
+	if err := moveAside(d, a.base, kept); err != nil {
 		return err
 	}
 	data, readErr := d.Read(kept, sizeLimit)
@@ -130,6 +130,20 @@ func (a *actor) keepTarget(judged file, kept string) error {
 		return err
 	}
 	return cmp.Or(readErr, d.Sync(a.base), errChanged)
+}
+
+// moveAside is a rename that fails on a filesystem where moveNew would, so that
+// a target is never taken away when nothing can be put in its place.
+func moveAside(d entry.Dir, from, to string) error {
+	linked, err := d.Claim(from, to)
+	if err != nil || !linked {
+		return err
+	}
+	// Removing from could remove a file that has just been written.
+	if err := d.Remove(to); err != nil {
+		return err
+	}
+	return d.Rename(from, to)
 }
 
 // moveNew renames an entry that may be the only copy to a name that is free.

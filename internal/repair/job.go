@@ -55,12 +55,8 @@ func (j *job) needed() bool {
 // tryLocks takes our lock, and the two-rename writer's, or fails with
 // [disk.ErrHeld].
 func (j *job) tryLocks() error {
-	try := j.lock.Try
-	if j.pass.Dry {
-		try = j.lock.Probe
-	}
 	// Where there are no locks, there is no Update to exclude.
-	if err := errs.Ignore(try(), errors.ErrUnsupported); err != nil || !j.bothLocks {
+	if err := errs.Ignore(j.pass.TryLock(j.lock), errors.ErrUnsupported); err != nil || !j.bothLocks {
 		return err
 	}
 	err := j.writersLock.take(j.pass)
@@ -72,17 +68,38 @@ func (j *job) tryLocks() error {
 
 func (j *job) unlock() {
 	defer j.lock.Release()
-	j.pass.Fail(j.dir.Join(j.writersLock.name), j.writersLock.release())
+	j.pass.FailOrSkip(j.dir.Join(j.writersLock.name), j.writersLock.release())
+}
+
+// fail records err, unless it is nil. Being denied is an error only if that
+// leaves a lost file where it is. Otherwise the leftovers are skipped.
+func (j *job) fail(err error) {
+	if !j.pass.Denied(err) || j.stillLost() {
+		j.pass.Fail(j.dir.Join(j.base), errs.Ignore(err, fs.ErrNotExist))
+		return
+	}
+	for _, name := range j.leftovers {
+		if _, gone := j.dir.Lstat(name.Base); gone == nil && byTwoRenames(name) {
+			j.pass.FailOrSkip(j.dir.Join(name.Base), err)
+		}
+	}
+}
+
+// stillLost reports whether the target is missing or damaged, beside a backup.
+func (j *job) stillLost() bool {
+	target, err := j.judge(names.Name{Base: j.base}, true)
+	isBackup := func(n names.Name) bool { return n.Kind == names.Backup || n.Kind == names.OtherBackup }
+	return !j.pass.Denied(err) && target.lost() && slices.ContainsFunc(j.leftovers, isBackup)
 }
 
 // run decides and acts, and decides again if a live writer gets in between.
-func (j *job) run() error {
+func (j *job) run(key func(string) string) error {
 	a := &actor{pass: j.pass, dir: j.dir, base: j.base}
 	for range entry.MaxRaces {
 		if err := j.attempt(a); !errors.Is(err, errChanged) {
 			return err
 		}
-		if err := relist(j.pass, j.dir, j); err != nil {
+		if err := relist(j.pass, j.dir, key, j); err != nil {
 			return err
 		}
 	}
@@ -151,7 +168,7 @@ func (j *job) survey() (state, error) {
 
 // judge looks at a file. If it is not to be read, being there makes it sound.
 func (j *job) judge(name names.Name, read bool) (file, error) {
-	info, err := j.dir.Lstat(name.Base)
+	info, err := entry.Confirmed(j.pass.Call, name.Base, j.dir.Raw.Lstat)
 	if err != nil {
 		return file{name: name}, errs.Ignore(err, fs.ErrNotExist)
 	}

@@ -14,41 +14,45 @@ import (
 	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/errs"
 	"github.com/atomicfile/atomicfile/internal/leftover"
+	"github.com/atomicfile/atomicfile/internal/lockfile"
 	"github.com/atomicfile/atomicfile/internal/names"
 )
 
 // All repairs the targets to which any of the leftovers of d belong.
-func All(p *leftover.Pass, d entry.Dir, found []leftover.Entry) {
-	owners := map[string][]names.Name{}
-	for _, e := range found {
+func All(p *leftover.Pass, d entry.Dir, found leftover.Listing) {
+	families := map[string][]names.Name{}
+	for _, e := range found.Entries {
 		if byTwoRenames(e.Name) || e.Name.Kind == names.OtherBackup {
-			owners[e.Name.Owner] = append(owners[e.Name.Owner], e.Name)
+			key := found.Key(e.Name.Owner)
+			families[key] = append(families[key], e.Name)
 		}
 	}
-	if len(owners) == 0 {
-		return
+	var jobs []*job
+	for _, key := range slices.Sorted(maps.Keys(families)) {
+		jobs = append(jobs, newJob(p, d, families[key][0].Owner, families[key]))
 	}
-	for bases := range slices.Chunk(slices.Sorted(maps.Keys(owners)), BatchSize(len(owners))) {
-		var jobs []*job
-		for _, base := range bases {
-			jobs = append(jobs, newJob(p, d, base, owners[base]))
-		}
-		runBatch(p, d, jobs)
+	// Only a listing made under a target's lock can be trusted, and a listing for
+	// each would take quadratic time. So there are eight, if descriptors allow.
+	size := max(len(jobs)/8+1, 32)
+	for len(jobs) > 0 && p.Call.Ctx.Err() == nil {
+		done := runBatch(p, d, found, jobs[:min(size, len(jobs))])
+		jobs = jobs[done:]
 	}
 }
 
 func byTwoRenames(n names.Name) bool { return n.Kind == names.New || n.Kind == names.Backup }
 
-// BatchSize returns how many of a directory's n names to lock at once. Only a
-// listing made under a name's lock can be trusted, and a listing for each would
-// take quadratic time. So there are at most eight, if descriptors allow.
-func BatchSize(n int) int { return min(max(n/8+1, 32), disk.MaxOpen()/4+1) }
-
-// runBatch locks the jobs' targets, lists d once for them all, and runs them.
-func runBatch(p *leftover.Pass, d entry.Dir, jobs []*job) {
+// runBatch locks the targets of the first few jobs, lists d once for them all,
+// and runs them. It returns how many it has dealt with.
+func runBatch(p *leftover.Pass, d entry.Dir, found leftover.Listing, jobs []*job) (done int) {
 	var ready []*job
+	maxLocks := disk.MaxOpen() / 4 // for the whole process
 	for _, j := range jobs {
-		if p.Call.Ctx.Err() != nil || !j.needed() {
+		if p.Call.Ctx.Err() != nil || len(ready) > 0 && lockfile.Held() >= maxLocks {
+			break
+		}
+		done++
+		if !j.needed() {
 			continue
 		}
 		defer j.unlock()
@@ -58,39 +62,40 @@ func runBatch(p *leftover.Pass, d entry.Dir, jobs []*job) {
 		if j.busy || err == nil {
 			ready = append(ready, j)
 		}
-		p.Fail(d.Join(j.base), errs.Ignore(err, disk.ErrHeld))
+		j.fail(errs.Ignore(err, disk.ErrHeld))
 	}
-	if err := relist(p, d, ready...); err != nil {
+	if err := relist(p, d, found.Key, ready...); err != nil {
 		p.Fail(d.Join("."), errs.Ignore(err, fs.ErrNotExist))
-		return
+		return done
 	}
 	for _, j := range ready {
 		if p.Call.Ctx.Err() == nil {
-			p.Fail(d.Join(j.base), j.run())
+			j.fail(j.run(found.Key))
 			j.unlock()
 		}
 	}
+	return done
 }
 
 // relist finds the leftovers of each job anew.
-func relist(p *leftover.Pass, d entry.Dir, jobs ...*job) error {
+func relist(p *leftover.Pass, d entry.Dir, key func(string) string, jobs ...*job) error {
 	if len(jobs) == 0 {
 		return nil
 	}
-	byBase := map[string]*job{}
+	byKey := map[string]*job{}
 	for _, j := range jobs {
 		j.leftovers, j.listed = nil, false
-		byBase[j.base] = j
+		byKey[key(j.base)] = j
 	}
 	see := func(name string) {
-		if j := byBase[name]; j != nil {
-			j.listed = true
+		if j := byKey[key(name)]; j != nil {
+			j.base, j.listed = name, true
 		}
 	}
 	found, err := p.Scan(d, func(e disk.Entry) { see(e.Name) })
-	for _, e := range found {
+	for _, e := range found.Entries {
 		see(e.Name.Base)
-		if j := byBase[e.Name.Owner]; j != nil {
+		if j := byKey[key(e.Name.Owner)]; j != nil {
 			j.leftovers = append(j.leftovers, e.Name)
 		}
 	}

@@ -5,126 +5,202 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/errs"
 	"github.com/atomicfile/atomicfile/internal/leftover"
 	"github.com/atomicfile/atomicfile/internal/lockfile"
-	"github.com/atomicfile/atomicfile/internal/names"
-	"github.com/atomicfile/atomicfile/internal/repair"
 )
 
-// maxGates bounds the descriptors that a Clear spends on its places in line.
-const maxGates = 32
+const (
+	maxGates   = 32  // descriptors that a Clear spends on its places in line
+	maxRetired = 256 // trees that share one sync
+)
 
+// A clearing is one call of Clear. It works in rounds: it lists the directory,
+// and removes each unwanted family whose lock is free.
 type clearing struct {
 	pass *leftover.Pass
 	dir  entry.Dir
 	bin  bin
-}
 
-type unwanted struct {
-	name string
-	lock *lockfile.Lock
+	families map[string]family // at the last listing
+	key      func(name string) string
+	held     *lockfile.Lock            // that of the entry in hand
+	busy     map[string]*lockfile.Lock // by name, those that someone else had
+	removed  map[string]bool
+	unsynced bool
 }
 
 // Clear removes each entry of d that keep does not claim, under its lock. The
 // errors go to p.
 func Clear(p *leftover.Pass, d entry.Dir, keep func(name string) bool) {
-	c, ctx := &clearing{p, d, bin{dir: d}}, p.Call.Ctx
-	families, ours, err := listFamilies(p, d)
-	if err != nil {
-		p.Fail(p.Call.Name, errs.Ignore(err, fs.ErrNotExist))
-		return
+	c := &clearing{
+		pass: p, dir: d, bin: bin{dir: d},
+		held: &lockfile.Lock{}, busy: map[string]*lockfile.Lock{}, removed: map[string]bool{},
+		unsynced: true, // whoever emptied it before us may not have synced
 	}
-	var left []unwanted
-	for _, name := range slices.Sorted(maps.Keys(families)) {
-		if keep == nil || !keep(name) {
-			left = append(left, unwanted{name, lockfile.New(d, name, entry.Exclusive)})
-		}
-	}
-	leftover.Sweep(p, d, ours) // first, as that may make room on a full disk
-	if left == nil {
-		p.Fail(p.Call.Name, c.bin.empty())
-		return
-	}
-	pause := lockfile.Pause()
-	for ctx.Err() == nil {
-		left = c.removeFree(left)
-		if left == nil {
-			break
-		}
-		pause.Sleep(ctx)
-	}
-	for _, u := range left {
-		u.lock.Release()
-		p.Fail(d.Join(u.name), errs.Because(disk.ErrHeld, ctx.Err()))
+	defer c.releaseAll()
+	p.Fail(p.Call.Name, errs.Ignore(c.run(keep), fs.ErrNotExist))
+	for _, name := range slices.Sorted(maps.Keys(c.busy)) {
+		p.Fail(d.Join(name), errs.Because(disk.ErrHeld, p.Call.Ctx.Err()))
 	}
 }
 
-// removeFree removes the entries whose lock is free, and returns the rest.
-func (c *clearing) removeFree(entries []unwanted) (busy []unwanted) {
-	for batch := range slices.Chunk(entries, repair.BatchSize(len(entries))) {
-		if c.pass.Call.Ctx.Err() != nil {
-			busy = append(busy, batch...)
+func (c *clearing) run(keep func(name string) bool) error {
+	found, err := c.list()
+	if err != nil {
+		return err
+	}
+	var unwanted []string
+	for _, f := range c.families {
+		unwanted = append(unwanted, f.name)
+	}
+	slices.Sort(unwanted)
+	if keep != nil {
+		unwanted = slices.DeleteFunc(unwanted, keep)
+	}
+	leftover.Sweep(c.pass, c.dir, found) // first, as that may make room on a full disk
+
+	ctx, pause := c.pass.Call.Ctx, lockfile.Pause()
+	for {
+		if err := c.round(unwanted); err != nil || len(unwanted) == 0 {
+			return err
+		}
+		if len(c.busy) > 0 {
+			pause.Sleep(ctx)
+			if ctx.Err() != nil {
+				return nil // each busy entry has an error of its own
+			}
+		}
+		began := time.Now()
+		if _, err := c.list(); err != nil {
+			return err
+		}
+		pause.Next = max(pause.Next, time.Since(began)) // so that waiting stays cheap in a large directory
+		unwanted = c.unfinished()
+	}
+}
+
+func (c *clearing) list() (found leftover.Listing, err error) {
+	c.families, found, err = listFamilies(c.pass, c.dir)
+	c.key = found.Key
+	return found, err
+}
+
+// unfinished returns the names for another round: those that were busy, and
+// those whose holder made a backup after we had looked.
+func (c *clearing) unfinished() []string {
+	again := slices.Sorted(maps.Keys(c.busy))
+	for _, f := range c.families {
+		if c.removed[f.name] && !f.listed && c.busy[f.name] == nil {
+			again = append(again, f.name)
+		}
+	}
+	return again
+}
+
+// round removes what it can of these names. It fails only if the context ends
+// before it has tried them all.
+func (c *clearing) round(unwanted []string) error {
+	defer c.flush()
+	gates := 0
+	for _, name := range unwanted {
+		if err := c.pass.Call.Ctx.Err(); err != nil && c.busy[name] == nil {
+			return err
+		}
+		err := c.lock(name, gates < maxGates)
+		// On a full disk there may be no room for a lock file. Then there is none, and so no holder.
+		if err == nil || disk.NoSpace(err) {
+			err = c.removeFamily(name)
+		}
+		if errors.Is(err, disk.ErrHeld) {
+			c.busy[name], c.held = c.held, &lockfile.Lock{}
+			gates++
 			continue
 		}
-		var locked []unwanted
-		for _, u := range batch {
-			err := disk.ErrHeld
-			if !u.lock.IsNext() {
-				err = u.lock.Poll()
-			}
-			if errors.Is(err, disk.ErrHeld) && (u.lock.IsNext() || len(busy) < maxGates) {
-				err = u.lock.LineUp()
-			}
-			switch {
-			case err == nil:
-				locked = append(locked, u)
-			case errors.Is(err, disk.ErrHeld):
-				busy = append(busy, u)
-			default:
-				c.pass.Fail(c.dir.Join(u.name), err)
-			}
+		delete(c.busy, name)
+		c.removed[name], c.unsynced = err == nil, true
+		if err != nil {
+			c.pass.Fail(c.dir.Join(name), errs.Ignore(err, errAlias))
 		}
-		if locked != nil {
-			c.removeLocked(locked)
+		if len(c.bin.retired) >= maxRetired {
+			c.flush()
 		}
 	}
-	return busy
+	return nil
 }
 
-// removeLocked removes the families of these entries, and releases their locks.
-func (c *clearing) removeLocked(locked []unwanted) {
-	// A holder may have made backups since we last looked.
-	families, _, listErr := listFamilies(c.pass, c.dir)
-	for _, u := range locked {
-		err := listErr
-		if err == nil {
-			err = c.removeFamily(u.name, families[u.name])
-		}
-		c.pass.Fail(c.dir.Join(u.name), err)
-		u.lock.Release()
+// lock trades the lock in hand for that of name. It lines up only for an entry
+// that has been busy before.
+func (c *clearing) lock(name string, mayLineUp bool) error {
+	prev := c.held
+	c.held = c.busy[name]
+	if c.held == nil {
+		c.held = lockfile.New(c.dir, name, entry.Exclusive)
+		return c.held.TakeOver(prev)
 	}
-	c.pass.Fail(c.pass.Call.Name, c.bin.empty())
+	prev.Release()
+	if mayLineUp {
+		return c.held.LineUp()
+	}
+	return c.held.Poll()
 }
 
 // removeFamily removes an entry and its leftovers. Backups go first, oldest
 // first and each durably, so that after a crash Recover cannot put an older
 // content in the place of a newer.
-func (c *clearing) removeFamily(name string, leftovers []names.Name) error {
-	ordered, err := oldestFirst(c.dir, leftovers)
+func (c *clearing) removeFamily(name string) error {
+	if err := c.confirm(name); err != nil {
+		return err
+	}
+	ordered, err := oldestFirst(c.dir, c.families[c.key(name)].leftovers)
 	if err != nil {
 		return err
 	}
 	for _, backup := range ordered {
-		if err := c.bin.retire(backup); err != nil {
+		if err := c.bin.remove(backup); err != nil {
 			return err
 		}
 		if err := c.dir.Sync(backup); err != nil {
 			return err
 		}
 	}
-	return c.bin.retire(name)
+	return c.bin.remove(name)
+}
+
+// errAlias means that a name leads to an entry that is listed under another, as
+// where the two Unicode spellings of a letter count as one.
+var errAlias = errors.New("another entry's name")
+
+// confirm guards against removing an entry that keep was not asked about. If
+// only its leftovers were listed and yet it is there, it is new, or an alias.
+func (c *clearing) confirm(name string) error {
+	if c.families[c.key(name)].listed {
+		return nil
+	}
+	if _, err := c.dir.Lstat(name); err != nil {
+		return errs.Ignore(err, fs.ErrNotExist)
+	}
+	if _, err := c.list(); err != nil || c.families[c.key(name)].listed {
+		return err
+	}
+	return errAlias
+}
+
+// flush makes the removals so far durable, and frees their space.
+func (c *clearing) flush() {
+	c.held.Release()
+	if c.unsynced {
+		c.unsynced = false
+		c.pass.Fail(c.pass.Call.Name, c.bin.empty())
+	}
+}
+
+func (c *clearing) releaseAll() {
+	for _, lock := range c.busy {
+		defer lock.Release()
+	}
 }

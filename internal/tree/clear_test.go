@@ -104,7 +104,7 @@ func TestFailedClearBlocksNoLaterOne(t *testing.T) {
 	assert.Panics(t, func() { _ = atomicfile.Clear(t.Context(), dir, func(string) bool { panic("keep") }) })
 	failed := false
 	err := atomicfile.Clear(t.Context(), dir, nil, testkit.Hooked(func(c sim.Call, do func() error) error {
-		if c.Op == sim.DirRename && strings.HasPrefix(c.Name, ".b.atomicfile-") && !failed {
+		if (c.Name == "b" || strings.HasPrefix(c.Name, ".b.atomicfile-old-")) && !failed {
 			failed = true
 			return syscall.EIO
 		}

@@ -15,45 +15,53 @@ import (
 	"github.com/atomicfile/atomicfile/internal/names"
 )
 
-// listFamilies returns each name in d with the leftovers that belong to it, and
-// apart from them our own leftovers.
-func listFamilies(p *leftover.Pass, d entry.Dir) (families map[string][]names.Name, ours []leftover.Entry, err error) {
-	families = map[string][]names.Name{}
-	long := map[string]string{} // by their stems
-	var lockDirs []string
-	found, err := p.Scan(d, func(e disk.Entry) {
-		families[e.Name] = nil
+// A family is a name with the leftovers that share its fate.
+type family struct {
+	name      string
+	listed    bool // the name itself is there, and not only its leftovers
+	leftovers []names.Name
+}
+
+// listFamilies returns the families of d, by their [leftover.Listing.Key], and
+// the listing that they come from.
+func listFamilies(p *leftover.Pass, d entry.Dir) (map[string]family, leftover.Listing, error) {
+	var ordinary []disk.Entry
+	found, err := p.Scan(d, func(e disk.Entry) { ordinary = append(ordinary, e) })
+	families := make(map[string]family, len(ordinary))
+	long := map[string]string{} // names, by their stems
+	for _, e := range ordinary {
+		families[found.Key(e.Name)] = family{name: e.Name, listed: true}
 		if stem := names.Stem(e.Name); stem != e.Name {
 			long[stem] = e.Name
 		}
-		if e.Type.IsDir() && strings.HasSuffix(e.Name, names.LockDir("")) {
-			lockDirs = append(lockDirs, e.Name)
-		}
-	})
-	others := map[string]names.Name{}
-	for _, e := range found {
-		if e.Name.Kind.Ours() {
-			ours = append(ours, e)
-		} else {
-			others[e.Name.Base] = e.Name
+	}
+	join := func(owner string, member names.Name) {
+		f := families[found.Key(owner)]
+		families[found.Key(owner)] = family{cmp.Or(f.name, owner), f.listed, append(f.leftovers, member)}
+	}
+
+	members := map[string]names.Name{}
+	for _, e := range found.Entries {
+		if !e.Name.Kind.Ours() {
+			members[found.Key(e.Name.Base)] = e.Name
 		}
 	}
-	for _, name := range others {
-		owner := name.Owner
-		for others[owner].Kind != names.Ordinary { // a backup of a kept file belongs to the kept file's name
-			owner = others[owner].Owner
+	for _, member := range members {
+		head := member // a backup of a kept file belongs to the kept file's name
+		for members[found.Key(head.Owner)].Kind != names.Ordinary {
+			head = members[found.Key(head.Owner)]
 		}
-		owner = cmp.Or(long[owner], owner)
-		families[owner] = append(families[owner], name)
+		join(cmp.Or(long[head.Owner], head.Owner), member)
 	}
-	for _, name := range lockDirs {
-		owner := strings.TrimSuffix(name, names.LockDir(""))
-		if _, there := families[owner]; there && families[name] == nil && d.IsEmptyDir(name) {
-			delete(families, name)
-			families[owner] = append(families[owner], names.Name{Base: name})
+	for _, e := range ordinary {
+		owner, isLock := strings.CutSuffix(e.Name, names.LockDir(""))
+		if isLock && e.Type.IsDir() && families[found.Key(owner)].name != "" &&
+			families[found.Key(e.Name)].leftovers == nil && d.IsEmptyDir(e.Name) {
+			delete(families, found.Key(e.Name))
+			join(owner, names.Name{Base: e.Name})
 		}
 	}
-	return families, ours, err
+	return families, found, err
 }
 
 // oldestFirst returns the names of the leftovers, the backups first and by age.

@@ -3,9 +3,11 @@
 package tree
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/errs"
 	"github.com/atomicfile/atomicfile/internal/names"
@@ -15,7 +17,7 @@ import (
 func Remove(t *entry.Target) error {
 	b := bin{dir: t.Dir}
 	if t.Exists {
-		if err := b.retire(t.Base); err != nil {
+		if err := b.remove(t.Base); err != nil {
 			return err
 		}
 	}
@@ -29,19 +31,52 @@ type bin struct {
 	retired []string
 }
 
-// retire renames an entry out of sight.
+// remove takes an entry out of sight, in one step if that can be done.
+func (b *bin) remove(name string) error {
+	// On Windows and on shares, a deleted file can keep its name while it is open.
+	first, second := b.unlink, b.retire
+	if disk.DeletesLate || !b.dir.Raw.Local() {
+		first, second = b.retire, b.unlink
+	}
+	err := first(name)
+	if errors.Is(err, fs.ErrExist) || disk.NoSpace(err) { // it has entries, or there is no room for a new name
+		if secondErr := second(name); !errors.Is(secondErr, fs.ErrExist) {
+			err = secondErr
+		}
+	}
+	switch {
+	case errors.Is(err, disk.ErrMountPoint):
+		return fmt.Errorf("it is a mount point, which can be emptied (by Clear) but not removed, or in use on a file server: %w", err)
+	case errors.Is(err, disk.ErrCrossDevice): // overlayfs renames no directory that came with the image
+		return errs.Because(errPartRemains, b.dir.RemoveAll(name))
+	}
+	return errs.Ignore(err, fs.ErrNotExist)
+}
+
+var errPartRemains = errors.New("it can only be removed piece by piece, and part of it remains")
+
+// unlink deletes a file or an empty directory, which needs no free space.
+func (b *bin) unlink(name string) error {
+	if err := b.dir.Remove(name); err != nil {
+		return err
+	}
+	b.dir.Call.Log("deleted", name)
+	return nil
+}
+
+// retire renames an entry, for empty to delete.
 func (b *bin) retire(name string) error {
 	to := names.NewRetired(name)
 	if err := b.dir.Rename(name, to); err != nil {
-		return errs.Ignore(err, fs.ErrNotExist)
+		return err
 	}
 	b.retired = append(b.retired, to)
 	b.dir.Call.Log("retired", to)
 	return nil
 }
 
-// empty deletes the retired entries. It syncs first, or a power cut could undo
-// a rename and keep some of the deletions.
+// empty makes the removals durable, and deletes the retired entries. In the
+// other order, a power cut could undo a rename and keep some of the deletions.
 func (b *bin) empty() (first error) {
 	retired := b.retired
 	b.retired = nil
