@@ -6,7 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -185,6 +185,64 @@ var conformance = []struct {
 		}
 		return say(class(err), w.get("d"), w.get("a/x"), class(w.Exchange("a", "z")))
 	}},
+	{"a staged directory is filled, synced and renamed while open", "[exists ok ok ok ok ok 1 true]", false, func(w world) string {
+		spec := disk.Spec{Perm: 0o755}
+		staged, err := w.StageDir("s", spec)
+		require.NoError(w, err)
+		defer staged.Close()
+		inside := world{w.T, w.fsys, staged}
+		inside.put("f", "1")
+		f := inside.open("f", disk.Flush)
+		flushed := errors.Join(f.Sync(), f.Close())
+		self := inside.id(".")
+		return say(second(w.StageDir("d", spec)), class(flushed), class(staged.Apply(spec)), class(staged.Sync()),
+			class(w.Rename("s", "t")), class(w.Sync()), w.get("t/f"), fmt.Sprint(w.id("t") == self))
+	}},
+	{"a staged directory takes the old one's mode", "drwxr-x---", true, func(w world) string {
+		stage := func(name string, spec disk.Spec) *disk.Meta {
+			staged, err := w.StageDir(name, spec)
+			require.NoError(w, err)
+			require.NoError(w, errors.Join(staged.Apply(spec), staged.Close()))
+			meta, err := w.Meta(name)
+			require.NoError(w, err)
+			return meta
+		}
+		old := stage("old", disk.Spec{Perm: 0o750, Exact: true})
+		return (stage("new", disk.Spec{Old: old, Perm: 0o700}).Mode &^ fs.ModeSetgid).String()
+	}},
+	{"Path ends in the directory's name", "[d true]", false, func(w world) string {
+		sub, err := w.OpenDir("d")
+		require.NoError(w, err)
+		defer sub.Close()
+		below, err := sub.Path()
+		require.NoError(w, err)
+		above, err := w.Path()
+		require.NoError(w, err)
+		return say(filepath.Base(below), fmt.Sprint(filepath.Dir(below) == filepath.Clean(above)))
+	}},
+	{"Refresh changes nothing, and takes a missing name", "[A [a- b- dd]]", false, func(w world) string {
+		w.Refresh("a")
+		w.Refresh("z")
+		return say(w.get("a"), w.list())
+	}},
+	{"an exposed file can be read, stays locked and is still committed", "[1 true held ok ok ok 1]", false, func(w world) string {
+		spec := disk.Spec{Perm: 0o644}
+		f, name, err := w.Stage(".t", spec)
+		require.NoError(w, err)
+		defer f.Close()
+		require.NoError(w, f.TryLock(true))
+		_, err = io.WriteString(f, "1")
+		require.NoError(w, errors.Join(err, f.Apply(spec)))
+		exposed, err := f.Expose()
+		require.NoError(w, err)
+		data, err := io.ReadAll(exposed)
+		require.NoError(w, errors.Join(err, exposed.Close()))
+		rival := w.open(name, disk.Read)
+		refused := rival.TryLock(false)
+		require.NoError(w, rival.Close())
+		return say(string(data), fmt.Sprint(filepath.IsAbs(exposed.Name())), class(refused),
+			class(f.Sync()), class(f.Seal()), class(w.Rename(name, "a")), w.get("a"))
+	}},
 	{"OpenDir takes several elements", "[ok [e- xd] missing]", false, func(w world) string {
 		require.NoError(w, sim.Put(w.fsys, "d", sim.Tree{"s": sim.Directory, "s/e": "", "s/x": sim.Directory}))
 		sub, err := w.OpenDir("d/s")
@@ -216,7 +274,7 @@ var conformance = []struct {
 // One table holds for both, so that the model cannot drift from the system.
 func TestModelConformsToTheRealSystem(t *testing.T) {
 	for _, c := range conformance {
-		if c.unix && runtime.GOOS == "windows" {
+		if c.unix && disk.Windows {
 			continue
 		}
 		t.Run(c.name+"/model", func(t *testing.T) { assert.Equal(t, c.want, c.run(newWorld(t, sim.New()))) })
