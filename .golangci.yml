@@ -20,6 +20,9 @@ linters:
   settings:
     errcheck:
       exclude-functions:
+        # They run when there is already an error to return, or nothing to remove.
+        - (*github.com/atomicfile/atomicfile.replacement).discard
+        - (*github.com/atomicfile/atomicfile/internal/entry.Temp).Discard
         # As the preset has it for Close.
         - golang.org/x/sys/windows.CloseHandle
     lll:

@@ -169,13 +169,39 @@ func (r *replacement) inherit() error {
 	return errs.Ignore(err, fs.ErrNotExist, disk.ErrLoop) // it has just gone, or become a link
 }
 
-// finishTemp gives the written temp its metadata.
+// finishTemp gives the written temp its metadata, and the caller a look at it.
 func (r *replacement) finishTemp() error {
 	if err := r.temp.File.Apply(r.spec); err != nil {
 		return err
 	}
 	r.call.Log("temp written", r.temp.Name)
+	for _, fn := range r.call.Opts.BeforeCommit {
+		if err := r.showTemp(fn); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// showTemp calls one function of [BeforeCommit].
+func (r *replacement) showTemp(fn func(name string, staged *os.File) error) error {
+	if fn == nil {
+		return errs.ErrNilFunc
+	}
+	staged, err := r.temp.File.Expose()
+	if err != nil {
+		return err
+	}
+	defer staged.Close()
+	if err := fn(r.call.Name, staged); err != nil {
+		return errs.FromCallback(err)
+	}
+	// Any other file there would be published without having been synced.
+	err = r.target.Dir.LeadsTo(r.temp.Name, r.temp.File)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errs.Invalid("the new file was removed or replaced while it was being checked")
+	}
+	return err
 }
 
 // writeBack starts to send the temp to the disk, which leaves its sync less to wait for.

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -19,6 +21,9 @@ import (
 // WriteJSON is [WriteFile] for the JSON encoding of v: UTF-8, with a final
 // newline and no HTML escaping. A value that cannot be encoded, or that
 // [ReadJSON] would refuse, touches nothing.
+//
+// As encoding/json has it, each byte of a string that is not UTF-8 is stored as
+// U+FFFD. To keep such a string, a file name say, store it as a []byte.
 func WriteJSON(name string, v any, perm fs.FileMode, opts ...Option) error {
 	c := newCall(context.Background(), "write", name, opts)
 	data, err := encode(v, c.Opts.Indent)
@@ -29,7 +34,8 @@ func WriteJSON(name string, v any, perm fs.FileMode, opts ...Option) error {
 }
 
 // ReadJSON reads the named file as [ReadFile] does, and decodes it into v as
-// [json.Unmarshal] does. It accepts a UTF-8 byte order mark, and UTF-16.
+// [json.Unmarshal] does: so members that differ only in case, such as url and
+// URL, land on one field. It accepts a UTF-8 byte order mark, and UTF-16.
 //
 // A file that is not exactly one JSON value is [ErrCorrupt], with the line, the
 // column and the cause, and v is not touched. A value of the wrong type is a
@@ -53,6 +59,10 @@ func ReadJSON(name string, v any, opts ...Option) error {
 // [ReadJSON] does, or starts from the zero T if it is missing, and writes what
 // fn leaves. A file whose value fn left unchanged is not rewritten.
 //
+// The zero of a map is nil, so fn must make the map before it adds to it. If T
+// is a map or a slice with no marshaler of its own, and fn leaves it nil, the
+// file gets {} or [], and not null.
+//
 // So that a round trip loses nothing, numbers in an interface value are
 // [json.Number], a member that T has no place for is an error that names it,
 // and the file keeps its indentation. A rewrite can still
@@ -61,7 +71,10 @@ func ReadJSON(name string, v any, opts ...Option) error {
 //     encoding, and the spelling of strings and numbers;
 //   - add the members that T has and the file lacked, and turn null into the
 //     zero of a field that cannot be nil;
-//   - turn half a surrogate pair, such as \ud83d, into U+FFFD;
+//   - turn half a surrogate pair, such as \ud83d, and bytes that are not UTF-8 in
+//     a string that fn sets, into U+FFFD;
+//   - merge members that differ only in case, such as url and URL, which
+//     encoding/json puts in one field, where the last wins;
 //   - drop empty members tagged omitempty, all but the last of a repeated one,
 //     elements beyond an array's length, digits beyond a float's precision, and
 //     whatever a type's own UnmarshalJSON drops.
@@ -95,8 +108,20 @@ func UpdateJSON[T any](ctx context.Context, name string, perm fs.FileMode, fn fu
 		if err == nil && bytes.Equal(after, before) {
 			return old, nil
 		}
+		if empty := emptyLiteral[T](); empty != "" && string(after) == "null\n" {
+			after = []byte(empty + "\n")
+		}
 		return after, c.Fail(err)
 	})
+}
+
+// emptyLiteral returns how to store a nil T, if that is a plain map or slice.
+func emptyLiteral[T any]() string {
+	switch any(new(T)).(type) {
+	case json.Marshaler, encoding.TextMarshaler:
+		return ""
+	}
+	return map[reflect.Kind]string{reflect.Map: "{}", reflect.Slice: "[]"}[reflect.TypeFor[T]().Kind()]
 }
 
 func encode(v any, indent string) ([]byte, error) {

@@ -67,6 +67,26 @@ func NoDirSync() Option { return func(o *options) { o.NoDirSync = true } }
 // sync. They are then safe against a crash of the process only.
 func NoSync() Option { return func(o *options) { o.NoSync = true } }
 
+// BeforeCommit makes the writers show each new file to fn, once it has its
+// content and metadata and before anyone can see it. The name is the one that
+// the caller gave. The descriptor staged is open for reading until fn returns,
+// and its Name is an absolute path that other programs can read, or run.
+//
+// The function may change the file's owner, mode and times, which are then
+// published with the content. It must not change the content: if the path leads
+// to another file afterwards, as after sed -i, the write fails.
+//
+// Its error ends the write with the target unchanged, and can be matched in the
+// result, except as [ErrNotDurable]. Its panic leaves no temp, and is passed on.
+// In a [Queue], either fails each request that shared the replacement.
+//
+// It is called once for each replacement, perhaps concurrently for different
+// files, and not when [IfChanged] or [Update] leaves a file alone. The option may
+// be repeated; the functions run in order.
+func BeforeCommit(fn func(name string, staged *os.File) error) Option {
+	return func(o *options) { o.BeforeCommit = append(o.BeforeCommit, fn) }
+}
+
 // WithParents makes the writers, [Symlink] and the lock functions create
 // missing parent directories, durably, with perm less the umask.
 func WithParents(perm fs.FileMode) Option {

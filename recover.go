@@ -15,6 +15,7 @@ import (
 	"github.com/atomicfile/atomicfile/internal/leftover"
 	"github.com/atomicfile/atomicfile/internal/names"
 	"github.com/atomicfile/atomicfile/internal/repair"
+	"github.com/atomicfile/atomicfile/internal/tree"
 )
 
 // Recover cleans up after crashes, and puts back files that a crash took away.
@@ -104,6 +105,9 @@ func searchBelow(pass *leftover.Pass, dir entry.Dir, name string) {
 		return
 	}
 	sub, err := dir.OpenDir(name)
+	if pass.Dry && errors.Is(err, fs.ErrNotExist) { // Recover would have put it back by now
+		sub.Raw, err = dir.Raw.OpenDir(names.ParkedOf(name))
+	}
 	if err == nil {
 		err = searchTree(pass, sub)
 	}
@@ -133,8 +137,11 @@ func searchBeside(pass *leftover.Pass, how entry.Lookup) error {
 
 // settle deals with the leftovers of one directory.
 func settle(pass *leftover.Pass, dir entry.Dir, found leftover.Listing) {
-	leftover.Sweep(pass, dir, found) // those that hold nothing saved
-	repair.All(pass, dir, found)     // other writers' backups
+	leftover.Sweep(pass, dir, found)                            // those that hold nothing saved
+	repair.All(pass, dir, found)                                // other writers' backups
+	for _, promoted := range tree.SettleAll(pass, dir, found) { // directories that were being swapped
+		searchBelow(pass, dir, promoted)
+	}
 }
 
 // A Report says what [Recover] did, or what [Inspect] found that it would do.

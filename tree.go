@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/atomicfile/atomicfile/internal/batch"
+	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/errs"
 	"github.com/atomicfile/atomicfile/internal/leftover"
@@ -51,6 +52,53 @@ func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.Fi
 	ended = cmp.Or(ended, ctx.Err()) // the sequence may have stopped itself for that reason
 	b.Flush()
 	return errors.Join(append(b.Errors(), ended)...)
+}
+
+// ReplaceDir replaces the named directory as a whole, creating it if need be.
+// Use it for files that belong together, such as a certificate and its key.
+//
+// It calls fill with the absolute path of a new, empty directory beside the
+// target, on which fill may use any code or program. Then it syncs all that is
+// in there, gives the directory the name, and deletes the old tree. It ends in
+// one of the three outcomes in the package's documentation: after any crash and
+// a [Recover], the name has the whole old tree or the whole new one. If only
+// deleting the old tree fails, the result is nil, and Recover finishes that.
+//
+// After an error or a panic in fill, nothing has changed and nothing remains.
+// The panic is passed on. The error can be matched in the result, except as
+// [ErrNotDurable].
+//
+// An existing directory keeps its mode, owner, ACL and attributes, and what fill
+// creates inherits as it would have there. A new one gets perm less the umask.
+// A file, a mount point, or a directory that cannot be renamed is
+// [ErrNotReplaceable].
+//
+// For the swap alone it holds the name's [Lock], so a reader under [RLock] sees
+// one version throughout, and the caller must hold neither. Whoever writes or
+// locks inside the tree should hold RLock on it too, or their work may go with
+// the old tree. With [IfAbsent] it takes no lock.
+//
+// Where two names can be exchanged, as on local disks on Linux and macOS, the
+// name is never absent. Elsewhere it is absent between two renames. After a
+// crash there, Recover or the next ReplaceDir puts the old tree back, or if the
+// name has been taken meanwhile, keeps it as <name>.kept-<digits>.
+func ReplaceDir(ctx context.Context, name string, perm fs.FileMode, fill func(dir string) error, opts ...Option) error {
+	c := newCall(ctx, "replace", name, opts)
+	if fill == nil {
+		return c.Fail(errs.ErrNilFunc)
+	}
+	if err := ctx.Err(); err != nil {
+		return c.Fail(err)
+	}
+	target, err := entry.Locate(c, entry.Lookup{Open: entry.OpenParent, Follow: !c.Opts.NoFollow})
+	if errs.Is(err, disk.ErrWriteOnly, disk.ErrDescriptor) {
+		err = errs.Because(ErrNotReplaceable, err)
+	}
+	if err != nil {
+		return c.Fail(err)
+	}
+	defer target.Dir.Close()
+	return c.Fail(tree.Replace(target, perm, fill))
 }
 
 // RemoveAll removes the named file, link or tree in one step: after a crash it

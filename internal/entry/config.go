@@ -3,6 +3,7 @@ package entry
 import (
 	"io/fs"
 	"log/slog"
+	"os"
 	"regexp"
 	"time"
 
@@ -25,6 +26,8 @@ type Config struct {
 	Parents    bool
 	ParentPerm fs.FileMode
 	Indent     string
+
+	BeforeCommit []func(name string, staged *os.File) error
 
 	Backups, Temps []*regexp.Regexp
 	Validate       func(target string, data []byte) error

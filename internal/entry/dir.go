@@ -10,6 +10,7 @@ import (
 
 	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/names"
 )
 
 // A Dir is a directory that a call holds open, so that neither a chdir nor a
@@ -140,6 +141,18 @@ func (d Dir) MayRemove(name string) error {
 		return syscall.EPERM
 	}
 	return cmp.Or(selfErr, d.Raw.Writable("."))
+}
+
+// FreeKeptName returns a name to keep something of base's under, with the least
+// free number from n on. Callers take n from its modification time, and not from
+// chance, so that Inspect and Recover agree.
+func (d Dir) FreeKeptName(base string, n int64) (name string, used int64, err error) {
+	for n = max(n, 0); ; n++ {
+		name = names.KeptAs(base, n)
+		if _, err := d.Lstat(name); err != nil {
+			return name, n, errs.Ignore(err, fs.ErrNotExist)
+		}
+	}
 }
 
 // IsEmptyDir reports whether an entry is sure to be an empty directory.

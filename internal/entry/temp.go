@@ -32,35 +32,38 @@ type Temp struct {
 // Create makes the file, beside the entry base, and locks it. If the filesystem
 // has no locks, it says so, but File is open all the same.
 func (t *Temp) Create(base string, spec disk.Spec, mode LockMode) error {
-	var err error
+	return t.CreateBy(mode, func() (f disk.File, name string, err error) {
+		prefix := names.TempPrefix(base)
+		err = t.Dir.Call.Retry(prefix, func() error {
+			f, name, err = t.Dir.Raw.Stage(prefix, spec)
+			return err
+		})
+		return f, name, err
+	})
+}
+
+// CreateBy is Create for a file that open makes, under a fresh name each time.
+func (t *Temp) CreateBy(mode LockMode, open func() (disk.File, string, error)) error {
 	for range MaxRaces {
-		if err := t.stage(names.TempPrefix(base), spec); err != nil {
+		f, name, err := open()
+		if err != nil {
 			return err
 		}
+		t.File, t.Name = f, name
 		// Until the lock is ours, Recover may take the temp for a dead one.
-		err = t.File.TryLock(mode == Shared)
+		err = f.TryLock(mode == Shared)
 		if err == nil {
-			err = t.Dir.LeadsTo(t.Name, t.File)
+			err = t.Dir.LeadsTo(name, f)
 		}
 		if err == nil || errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
-		_ = t.Discard()
+		t.Discard()
 		if !errs.Is(err, disk.ErrHeld, fs.ErrNotExist) {
-			break
+			return err
 		}
 	}
-	return err
-}
-
-func (t *Temp) stage(prefix string, spec disk.Spec) error {
-	return t.Dir.Call.Retry(prefix, func() error {
-		f, name, err := t.Dir.Raw.Stage(prefix, spec)
-		if err == nil {
-			t.File, t.Name = f, name
-		}
-		return err
-	})
+	return errors.New("each temporary file was removed as soon as it was made")
 }
 
 // Install gives the file the name base. It obeys IfAbsent.

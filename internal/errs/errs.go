@@ -1,5 +1,5 @@
-// Package errs holds the errors that several packages return, and four ways to
-// build and test an error.
+// Package errs holds the errors that several packages return, and the few
+// ways in which they build and test one.
 package errs
 
 import (
@@ -41,3 +41,19 @@ func Ignore(err error, kinds ...error) error {
 	}
 	return err
 }
+
+// FromCallback returns the error of a caller's function that has stopped a
+// replacement. It matches all that err does but [ErrNotDurable], which would say
+// that the replacement was made.
+func FromCallback(err error) error {
+	if errors.Is(err, ErrNotDurable) {
+		return refusal{err}
+	}
+	return err
+}
+
+type refusal struct{ err error }
+
+func (r refusal) Error() string      { return r.err.Error() }
+func (r refusal) As(target any) bool { return errors.As(r.err, target) }
+func (r refusal) Is(kind error) bool { return kind != ErrNotDurable && errors.Is(r.err, kind) } //nolint:errorlint // as errors.Is compares

@@ -103,7 +103,8 @@ func (l Listing) Key(name string) string {
 // Of returns the leftovers that belong to the entry base.
 func (l Listing) Of(base string) Listing {
 	l.Entries = slices.DeleteFunc(slices.Clone(l.Entries), func(e Entry) bool {
-		return l.Key(e.Name.Owner) != l.Key(base) && (!e.Name.Kind.Ours() || l.Key(e.Name.Owner) != l.Key(names.Stem(base)))
+		isOwner := func(name string) bool { return l.Key(name) == l.Key(e.Name.Owner) }
+		return !isOwner(base) && (!e.Name.Kind.Ours() || !slices.ContainsFunc(names.Owners(base), isOwner))
 	})
 	return l
 }
@@ -158,8 +159,10 @@ func fits(kind names.Kind, mode fs.FileMode) bool {
 	switch kind {
 	case names.Ordinary:
 		return false
-	case names.Retired:
+	case names.Retired, names.Staged, names.Next, names.Parked:
 		return true
+	case names.Kept:
+		return mode.IsRegular() || mode.IsDir()
 	case names.Temp, names.Backup:
 		return mode.IsRegular() || mode&fs.ModeSymlink != 0
 	}

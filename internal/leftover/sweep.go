@@ -14,9 +14,6 @@ import (
 	"github.com/atomicfile/atomicfile/internal/names"
 )
 
-// staleAfter is the age at which a temp that cannot be locked counts as dead.
-const staleAfter = time.Hour
-
 // Sweep removes the leftovers that hold nothing saved, if their owner is dead.
 func Sweep(p *Pass, d entry.Dir, found Listing) {
 	syncDir := sync.OnceValue(func() error { return d.Sync(".") })
@@ -25,18 +22,20 @@ func Sweep(p *Pass, d entry.Dir, found Listing) {
 			return
 		}
 		var err error
-		switch e.Name.Kind {
+		switch name := e.Name.Base; e.Name.Kind {
 		case names.Temp:
 			err = removeTemp(p, d, e)
 		case names.OtherTemp:
-			err = removeIfStale(p, d, e.Name.Base)
+			err = removeIfStale(p, d, name)
 		case names.Lock:
 			if !d.Raw.Local() { // it is meant to stay
 				continue
 			}
-			err = removeLock(p, d, e.Name.Base)
+			err = removeLock(p, d, name)
 		case names.Retired:
-			err = removeRetired(p, d, e.Name.Base, syncDir)
+			err = removeTree(p, d, name, syncDir)
+		case names.Staged:
+			err = removeStaged(p, d, name, e.Name.Owner)
 		default:
 			continue
 		}
@@ -47,7 +46,6 @@ func Sweep(p *Pass, d entry.Dir, found Listing) {
 		case errors.Is(err, disk.ErrHeld):
 			p.Report.Busy = append(p.Report.Busy, path)
 		default:
-			// A temp that is gone was renamed by its writer, and is not ours to report.
 			p.FailOrSkip(path, err)
 		}
 	}
@@ -57,6 +55,16 @@ func Sweep(p *Pass, d entry.Dir, found Listing) {
 // whether the file has a holder.
 func cannotTell(c *entry.Call, err error) bool {
 	return errs.Is(err, fs.ErrPermission, errors.ErrUnsupported) || c.Opts.Transient(err)
+}
+
+// CheckStale stands in for a lock that cannot be tried. It fails with
+// [disk.ErrHeld] unless the entry has not been modified for an hour.
+func CheckStale(d entry.Dir, name string) error {
+	info, err := d.Lstat(name)
+	if err == nil && time.Since(info.ModTime) < time.Hour {
+		return disk.ErrHeld
+	}
+	return err
 }
 
 func removeTemp(p *Pass, d entry.Dir, e Entry) error {
@@ -76,16 +84,13 @@ func removeTemp(p *Pass, d entry.Dir, e Entry) error {
 }
 
 func removeIfStale(p *Pass, d entry.Dir, name string) error {
-	info, err := d.Lstat(name)
-	if err != nil {
+	if err := CheckStale(d, name); err != nil {
 		return err
-	}
-	if time.Since(info.ModTime) < staleAfter {
-		return disk.ErrHeld
 	}
 	return remove(p, d, name)
 }
 
+// remove fails if the entry is gone: its writer has renamed it, and it is not ours to report.
 func remove(p *Pass, d entry.Dir, name string) error {
 	if p.Dry {
 		return d.MayRemove(name)
@@ -119,13 +124,41 @@ func removeLock(p *Pass, d entry.Dir, name string) error {
 	return err
 }
 
-func removeRetired(p *Pass, d entry.Dir, name string, syncDir func() error) error {
+// removeTree deletes a tree once the rename that took it out of sight is durable.
+func removeTree(p *Pass, d entry.Dir, name string, syncDir func() error) error {
 	if p.Dry {
 		return d.MayRemove(name)
 	}
-	// A retired tree may be deleted only once its rename is durable.
 	if err := syncDir(); err != nil {
 		return err
 	}
 	return d.RemoveAll(name)
+}
+
+// removeStaged deletes the staged tree of a dead ReplaceDir. After an exchange
+// that is the old tree. A live call has a locked file for as long as it has a tree.
+func removeStaged(p *Pass, d entry.Dir, name, owner string) error {
+	f, err := lockfile.OpenLocked(d, names.LockFile(name), entry.Exclusive)
+	if err == nil {
+		f.Close()
+	}
+	if cannotTell(p.Call, err) {
+		err = CheckStale(d, name)
+	}
+	if errs.Ignore(err, fs.ErrNotExist) != nil {
+		return err
+	}
+	if p.Dry {
+		return d.MayRemove(name)
+	}
+	// An earlier sync will not do, as the call may have made its exchange since.
+	if err := d.Sync(name); err != nil {
+		return err
+	}
+	// If its age has misled us, the call must find it gone, and not half there.
+	retired := names.NewRetired(owner)
+	if err := d.Rename(name, retired); err != nil {
+		return err
+	}
+	return d.RemoveAll(retired)
 }

@@ -23,9 +23,12 @@ type Kind int
 // The kinds, in which B is the target's base name.
 const (
 	Ordinary    Kind = iota
-	Temp             // .<stem>.atomicfile-tmp-<pid>-<digits>
+	Temp             // .<stem>.atomicfile-tmp-<pid>-<digits>, or the lock file of a Staged
 	Retired          // .<stem>.atomicfile-old-<digits>
 	Lock             // .<stem>.atomicfile-lock or .<stem>.atomicfile-gate
+	Staged           // .<short stem>.atomicfile-new-<digits>
+	Next             // .B.atomicfile-next
+	Parked           // .B.atomicfile-parked
 	Kept             // B.kept-<digits>
 	New              // .B.new_<ms>_<base36>.tmp, of the two-rename writer
 	Backup           // .B.bak_<ms>_<base36>.tmp, likewise
@@ -33,8 +36,8 @@ const (
 	OtherBackup      // by a pattern
 )
 
-// Ours reports whether k is a temp, a retired entry or a lock of ours.
-func (k Kind) Ours() bool { return k == Temp || k == Retired || k == Lock }
+// Ours reports whether k is of our making, and holds nothing that was saved.
+func (k Kind) Ours() bool { return k == Temp || k == Retired || k == Lock || k == Staged || k == Next }
 
 // A Name is a parsed base name.
 type Name struct {
@@ -45,17 +48,25 @@ type Name struct {
 }
 
 const (
-	maxStem = 96
-	maxName = 255
+	// MaxName is the length, in bytes, that any filesystem is taken to allow a name.
+	MaxName = 255
+
+	maxStem      = 96
+	maxShortStem = 60 // so that a staged name is its own stem, and can be read from its lock file's
 )
 
 // Stem shortens a base name so that the names made from it stay legal. The
 // hash ignores case, so that all spellings share a lock where case is ignored.
-func Stem(base string) string {
-	if len(base) <= maxStem {
+func Stem(base string) string { return shorten(base, maxStem) }
+
+// Owners returns what the Owner of a leftover of ours for base can be.
+func Owners(base string) []string { return []string{base, Stem(base), shorten(base, maxShortStem)} }
+
+func shorten(base string, limit int) string {
+	if len(base) <= limit {
 		return base
 	}
-	cut := 79
+	cut := limit - len("~0123456789abcdef")
 	for cut > 0 && !utf8.RuneStart(base[cut]) {
 		cut--
 	}
@@ -77,6 +88,16 @@ func NewTemp(base string) string { return TempPrefix(base) + digits() }
 // NewRetired returns a fresh name of the kind [Retired].
 func NewRetired(base string) string { return own(base, "old-"+digits()) }
 
+// NewStaged returns a fresh name of the kind [Staged].
+func NewStaged(base string) string { return own(shorten(base, maxShortStem), "new-"+digits()) }
+
+// NextOf returns the name that a staged tree has while it is being swapped in by
+// two renames. Like that of [ParkedOf] it has base in full, and may be too long.
+func NextOf(base string) string { return "." + base + ".atomicfile-next" }
+
+// ParkedOf returns the name that the old tree has meanwhile.
+func ParkedOf(base string) string { return "." + base + ".atomicfile-parked" }
+
 // LockFile returns the name of the file that is locked for base.
 func LockFile(base string) string { return own(base, "lock") }
 
@@ -92,14 +113,14 @@ func Marker(base string, ms int64) string { return fmt.Sprintf(".%s.new_%013d_0.
 // KeptAs returns a name of the kind [Kept], for a number that is not negative.
 func KeptAs(base string, n int64) string {
 	suffix := ".kept-" + strconv.FormatInt(n, 10)
-	if len(base)+len(suffix) > maxName {
+	if len(base)+len(suffix) > MaxName {
 		base = Stem(base)
 	}
 	return base + suffix
 }
 
 var (
-	ownName   = regexp.MustCompile(`(?s)^\.(.+)\.atomicfile-(?:(tmp-\d+-\d+)|(old-\d+)|lock|gate)$`)
+	ownName   = regexp.MustCompile(`(?s)^\.(.+)\.atomicfile-(?:(tmp)-\d+-\d+|(old|new)-\d+|(lock|gate|next|parked))$`)
 	keptName  = regexp.MustCompile(`(?s)^(.+)\.kept-\d+$`)
 	twoRename = regexp.MustCompile(`(?s)^\.(.+)\.(new|bak)_(\d{13})_[0-9a-z]+\.tmp$`)
 	pidUUID   = regexp.MustCompile(`(?s)^\.(.+)\.\d+\.[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\.tmp$`)
@@ -138,14 +159,10 @@ func NewParser(backups, temps []*regexp.Regexp) (p Parser, err error) {
 func (p Parser) Parse(base string) Name {
 	hidden := strings.HasPrefix(base, ".")
 	tmp := hidden && strings.HasSuffix(base, ".tmp")
-	if m := match(hidden && strings.Contains(base, ".atomicfile-"), ownName, base); m != nil && len(m[1]) <= maxStem {
-		kind := Lock
-		if m[2] != "" {
-			kind = Temp
-		} else if m[3] != "" {
-			kind = Retired
+	if m := match(hidden && strings.Contains(base, ".atomicfile-"), ownName, base); m != nil {
+		if name, ok := parseOwn(base, m[1], ownKinds[m[2]+m[3]+m[4]]); ok {
+			return name
 		}
-		return Name{Base: base, Kind: kind, Owner: m[1]}
 	}
 	if m := match(strings.Contains(base, ".kept-"), keptName, base); m != nil {
 		return Name{Base: base, Kind: Kept, Owner: m[1]}
@@ -166,6 +183,16 @@ func (p Parser) Parse(base string) Name {
 		return Name{Base: base, Kind: OtherTemp, Owner: m[1]}
 	}
 	return Name{Base: base}
+}
+
+var ownKinds = map[string]Kind{"tmp": Temp, "old": Retired, "lock": Lock, "gate": Lock, "new": Staged, "next": Next, "parked": Parked}
+
+func parseOwn(base, owner string, kind Kind) (name Name, ok bool) {
+	// A staged name is used only once, so its lock file is as good as a temp.
+	if staged := (Parser{}).Parse(owner); kind == Lock && staged.Kind == Staged {
+		return Name{Base: base, Kind: Temp, Owner: staged.Owner}, true
+	}
+	return Name{Base: base, Kind: kind, Owner: owner}, len(owner) <= maxStem || kind == Next || kind == Parked
 }
 
 // match returns the groups of a likely match, if the first can be another

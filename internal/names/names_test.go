@@ -21,6 +21,10 @@ var stored = []names.Name{
 	{Base: ".a.new_1798176144862_4cqx7jijb1b.tmp", Kind: names.New, Owner: "a", Time: 1798176144862},
 	{Base: ".a.bak_1798176144873_290k013k3qm.tmp", Kind: names.Backup, Owner: "a", Time: 1798176144873},
 	{Base: ".a.1.mjs.77.0f8fad5b-d9cb-469f-a165-70867728950e.tmp", Kind: names.OtherTemp, Owner: "a.1.mjs"},
+	{Base: ".a.atomicfile-new-7", Kind: names.Staged, Owner: "a"},
+	{Base: "..a.atomicfile-new-7.atomicfile-lock", Kind: names.Temp, Owner: "a"},
+	{Base: ".a.atomicfile-next", Kind: names.Next, Owner: "a"},
+	{Base: ".a.atomicfile-parked", Kind: names.Parked, Owner: "a"},
 	{Base: ".a.atomicfile-lock\n"},
 	{Base: "...bak_1798176144873_a.tmp"},
 }
@@ -52,6 +56,15 @@ func FuzzNames(f *testing.F) {
 			require.NotContains(t, []string{"", ".", ".."}, n.Owner)
 		}
 		if base == "" || base == "." || base == ".." || len(base) > 255 {
+			return
+		}
+		staged := parse(names.NewStaged(base))
+		require.Equal(t, names.Staged, staged.Kind)
+		require.Contains(t, names.Owners(base), staged.Owner)
+		require.Equal(t, names.Name{Base: names.LockFile(staged.Base), Kind: names.Temp, Owner: staged.Owner}, parse(names.LockFile(staged.Base)))
+		require.Equal(t, names.Name{Base: names.ParkedOf(base), Kind: names.Parked, Owner: base}, parse(names.ParkedOf(base)))
+		require.Equal(t, names.Name{Base: names.NextOf(base), Kind: names.Next, Owner: base}, parse(names.NextOf(base)))
+		if parse(names.Stem(base)).Kind == names.Staged { // its lock file is a temp
 			return
 		}
 		for made, kind := range map[string]names.Kind{

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -40,8 +41,15 @@ type Queue struct {
 // New returns an idle Queue.
 func New(opts *entry.Config, write WriteFunc) *Queue {
 	ctx, abandon := context.WithCancelCause(context.Background())
+	protected := *opts
+	protected.BeforeCommit = slices.Clone(opts.BeforeCommit)
+	for i, fn := range opts.BeforeCommit {
+		if fn != nil {
+			protected.BeforeCommit[i] = func(name string, f *os.File) error { return protect(func() error { return fn(name, f) }) }
+		}
+	}
 	return &Queue{
-		call: &entry.Call{Opts: opts, Ctx: ctx, Op: "save"}, abandon: abandon, write: write,
+		call: &entry.Call{Opts: &protected, Ctx: ctx, Op: "save"}, abandon: abandon, write: write,
 		lanes: map[string]*lane{}, lost: map[string]error{},
 	}
 }

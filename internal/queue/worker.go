@@ -137,6 +137,7 @@ func (w *worker) store(t *entry.Target, requests []*request, lockErr error) {
 		last, onlyUpdates = r, onlyUpdates && !r.writes()
 	}
 	if last != nil {
+		t.Dir.Call = call.For(last.name) // BeforeCommit gets the name as it was given
 		w.failAll(requests, w.queue.write(t, last.data, perm, onlyUpdates || call.Opts.IfChanged))
 	}
 }

@@ -30,7 +30,8 @@ func (a *actor) do(s step) (err error) {
 	case promote, promoteByLink:
 		result = a.base
 	case keep, keepTarget:
-		result, err = a.keptName(s.file)
+		result, a.nextKept, err = a.dir.FreeKeptName(a.base, max(a.nextKept, s.file.info.ModTime.UnixMilli()))
+		a.nextKept++
 	}
 	if err == nil && !a.pass.Dry {
 		err = a.apply(s, result)
@@ -90,19 +91,6 @@ func (a *actor) report(s step, result string) {
 	case remove:
 		if s.file.name.Kind != names.Ordinary { // not our own marker
 			p.Record(&p.Report.Removed, "deleted", a.dir, result)
-		}
-	}
-}
-
-// keptName returns a free name to keep f under. Its digits come from f's
-// modification time, not from chance, so that Inspect and Recover agree.
-func (a *actor) keptName(f file) (string, error) {
-	a.nextKept = max(a.nextKept, f.info.ModTime.UnixMilli())
-	for {
-		name := names.KeptAs(a.base, a.nextKept)
-		a.nextKept++
-		if _, err := a.dir.Lstat(name); err != nil {
-			return name, errs.Ignore(err, fs.ErrNotExist)
 		}
 	}
 }

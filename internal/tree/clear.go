@@ -161,10 +161,7 @@ func (c *clearing) removeFamily(name string) error {
 		return err
 	}
 	for _, backup := range ordered {
-		if err := c.bin.remove(backup); err != nil {
-			return err
-		}
-		if err := c.dir.Sync(backup); err != nil {
+		if err := c.bin.removeDurably(backup); err != nil {
 			return err
 		}
 	}

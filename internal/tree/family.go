@@ -42,7 +42,7 @@ func listFamilies(p *leftover.Pass, d entry.Dir) (map[string]family, leftover.Li
 
 	members := map[string]names.Name{}
 	for _, e := range found.Entries {
-		if !e.Name.Kind.Ours() {
+		if !e.Name.Kind.Ours() || e.Name.Kind == names.Next {
 			members[found.Key(e.Name.Base)] = e.Name
 		}
 	}
@@ -69,7 +69,7 @@ func oldestFirst(d entry.Dir, leftovers []names.Name) ([]string, error) {
 	made := map[string]int64{}
 	for _, n := range leftovers {
 		switch n.Kind {
-		case names.Backup:
+		case names.Backup, names.Parked:
 			made[n.Base] = n.Time
 		case names.OtherBackup:
 			info, err := d.Lstat(n.Base)

@@ -1,5 +1,6 @@
-// Package tree owns the work on whole directories: removing one so that it is
-// whole or gone, and clearing one that is in use.
+// Package tree owns the work on whole directories: replacing one (replace.go),
+// ending a swap that was cut short (parked.go), removing one so that it is whole
+// or gone (remove.go), and clearing one that is in use (clear.go).
 package tree
 
 import (
@@ -16,6 +17,14 @@ import (
 // Remove removes t, whatever it is.
 func Remove(t *entry.Target) error {
 	b := bin{dir: t.Dir}
+	// A parked tree goes first, and durably, or Recover could bring it back.
+	parked, err := exists(t.Dir, names.ParkedOf(t.Base))
+	if parked {
+		err = b.removeDurably(names.ParkedOf(t.Base))
+	}
+	if err != nil {
+		return err
+	}
 	if t.Exists {
 		if err := b.remove(t.Base); err != nil {
 			return err
@@ -53,6 +62,13 @@ func (b *bin) remove(name string) error {
 	return errs.Ignore(err, fs.ErrNotExist)
 }
 
+func (b *bin) removeDurably(name string) error {
+	if err := b.remove(name); err != nil {
+		return err
+	}
+	return b.dir.Sync(name)
+}
+
 var errPartRemains = errors.New("it can only be removed piece by piece, and part of it remains")
 
 // unlink deletes a file or an empty directory, which needs no free space.
@@ -66,7 +82,11 @@ func (b *bin) unlink(name string) error {
 
 // retire renames an entry, for empty to delete.
 func (b *bin) retire(name string) error {
-	to := names.NewRetired(name)
+	owner := name
+	if n := (names.Parser{}).Parse(name); n.Kind == names.Parked || n.Kind == names.Next {
+		owner = n.Owner // so that a Recover of that name alone finds it
+	}
+	to := names.NewRetired(owner)
 	if err := b.dir.Rename(name, to); err != nil {
 		return err
 	}

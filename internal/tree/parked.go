@@ -1,0 +1,189 @@
+package tree
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"syscall"
+
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/entry"
+	"github.com/atomicfile/atomicfile/internal/errs"
+	"github.com/atomicfile/atomicfile/internal/leftover"
+	"github.com/atomicfile/atomicfile/internal/lockfile"
+	"github.com/atomicfile/atomicfile/internal/names"
+)
+
+// Where two names cannot be exchanged, a swap of the directory B takes these
+// steps, under B's lock:
+//
+//	staged -> next, sync, B -> parked, next -> B, sync, parked -> retired
+//
+// The names next and parked are fixed, so three looks tell how far one got. For
+// as long as next is there, the new tree is not B, and parked may be the only
+// copy of the old. That is why next is always the last to go.
+
+// An outcome is what settling did with a parked tree.
+type outcome struct {
+	promoted bool
+	keptAs   string
+}
+
+// SettleAll ends the swaps that crashes have cut short in d. It returns the
+// names that it has put back.
+func SettleAll(p *leftover.Pass, d entry.Dir, found leftover.Listing) (promoted []string) {
+	seen := map[string]bool{}
+	for _, e := range found.Entries {
+		base := e.Name.Owner
+		if e.Name.Kind != names.Parked && e.Name.Kind != names.Next || seen[base] || p.Call.Ctx.Err() != nil {
+			continue
+		}
+		seen[base] = true
+		did, err := settleUnlessLive(p, d, base)
+		if did.promoted {
+			promoted = append(promoted, base)
+		}
+		if err != nil {
+			reportUnsettled(p, d, base, err)
+		}
+	}
+	return promoted
+}
+
+// settleUnlessLive fails with [disk.ErrHeld] if the swap may still be going on.
+func settleUnlessLive(p *leftover.Pass, d entry.Dir, base string) (outcome, error) {
+	lock := lockfile.New(d, base, entry.Shared) // it keeps out a swap, and lets readers be
+	defer lock.Release()
+	err := p.TryLock(lock)
+	if errors.Is(err, errors.ErrUnsupported) || disk.NoSpace(err) {
+		// Age must tell. But a missing tree cannot wait an hour, and to put it
+		// back only makes a live swap fail.
+		err = nil
+		if there, _ := exists(d, base); there {
+			err = errs.Ignore(leftover.CheckStale(d, names.NextOf(base)), fs.ErrNotExist)
+		}
+	}
+	if err != nil {
+		return outcome{}, err
+	}
+	return settle(p, d, base)
+}
+
+// reportUnsettled records why a swap was not ended. Being denied is an error
+// only if that leaves the name absent.
+func reportUnsettled(p *leftover.Pass, d entry.Dir, base string, err error) {
+	busy := errors.Is(err, disk.ErrHeld)
+	there, _ := exists(d, base)
+	parked, _ := exists(d, names.ParkedOf(base))
+	if !busy && (!p.Denied(err) || parked && !there) {
+		p.Fail(d.Join(base), err)
+		return
+	}
+	for _, name := range []string{names.ParkedOf(base), names.NextOf(base)} {
+		switch left, _ := exists(d, name); {
+		case left && busy:
+			p.Record(&p.Report.Busy, "busy", d, name)
+		case left:
+			p.FailOrSkip(d.Join(name), err)
+		}
+	}
+}
+
+// settle ends a swap of base that nobody is working on. Others may be settling
+// it too, and a program may take the name at any moment; then it looks again.
+func settle(p *leftover.Pass, d entry.Dir, base string) (did outcome, err error) {
+	for range entry.MaxRaces {
+		did, err = settleParked(p, d, base)
+		if !errs.Is(err, fs.ErrExist, fs.ErrNotExist) {
+			break
+		}
+	}
+	if err != nil {
+		return did, err
+	}
+	next, err := exists(d, names.NextOf(base))
+	if next {
+		err = discard(p, d, names.NextOf(base))
+	}
+	return did, err
+}
+
+func settleParked(p *leftover.Pass, d entry.Dir, base string) (outcome, error) {
+	name := names.ParkedOf(base)
+	parked, err := exists(d, name)
+	if !parked {
+		return outcome{}, err
+	}
+	info, infoErr := d.Lstat(name)
+	taken, takenErr := exists(d, base)
+	next, nextErr := exists(d, names.NextOf(base))
+	if err := cmp.Or(infoErr, takenErr, nextErr, d.Trust(info)); err != nil {
+		return outcome{}, err
+	}
+	if taken && !next { // by the new tree
+		return outcome{}, discard(p, d, name)
+	}
+
+	did, to, list, step := outcome{promoted: true}, base, &p.Report.Promoted, "promoted"
+	if taken {
+		to, _, err = d.FreeKeptName(base, info.ModTime.UnixMilli())
+		did, list, step = outcome{keptAs: to}, &p.Report.Kept, "kept"
+	}
+	if err == nil && !p.Dry {
+		err = moveTree(d, name, to)
+	}
+	if err != nil {
+		return outcome{}, err
+	}
+	p.Record(list, step, d, to)
+	if p.Dry {
+		return did, nil
+	}
+	return did, d.Sync(to)
+}
+
+// discard deletes a next or parked tree, once what makes it needless is durable.
+func discard(p *leftover.Pass, d entry.Dir, name string) error {
+	if !p.Dry {
+		b := bin{dir: d}
+		if err := d.Sync(name); err != nil {
+			return err
+		}
+		if err := b.retire(name); err != nil {
+			return errs.Ignore(err, fs.ErrNotExist)
+		}
+		if err := d.Sync(name); err != nil {
+			return err
+		}
+		if err := d.RemoveAll(b.retired[0]); err != nil {
+			p.FailOrSkip(d.Join(b.retired[0]), err)
+			return nil
+		}
+	}
+	p.Report.Removed = append(p.Report.Removed, d.Join(name))
+	return nil
+}
+
+// moveTree renames a directory to a name that is free, or fails with
+// [fs.ErrExist]. Without a no-replace rename it looks first, and what could still
+// be replaced is an empty directory.
+func moveTree(d entry.Dir, from, to string) error {
+	err := d.Call.Retry(from, func() error { return d.Raw.RenameNew(from, to) })
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	taken, err := exists(d, to)
+	if taken || err != nil {
+		return cmp.Or(err, error(syscall.EEXIST))
+	}
+	return d.Rename(from, to)
+}
+
+// exists takes a name that is too long for one that is not there.
+func exists(d entry.Dir, name string) (bool, error) {
+	_, err := d.Lstat(name)
+	if len(name) > names.MaxName && err != nil { // Windows has another code for that
+		return false, nil
+	}
+	return err == nil, errs.Ignore(err, fs.ErrNotExist, syscall.ENAMETOOLONG)
+}
