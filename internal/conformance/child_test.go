@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -130,11 +131,18 @@ func (c *child) says(want string) {
 	equal(c.place, "a child process's answer", c.line(), want)
 }
 
-// finish tells the child to end, and returns its line.
-func (c *child) finish() string {
-	c.place.t.Helper()
-	c.place.ok(c.input.Close())
-	return c.line()
+// finish tells children that keep on to end, and returns how many steps they took in all.
+func (p *place) finish(children []*child) (steps int) {
+	p.t.Helper()
+	for _, c := range children {
+		p.ok(c.input.Close())
+	}
+	for _, c := range children {
+		count, err := strconv.Atoi(c.line())
+		p.ok(err)
+		steps += count
+	}
+	return steps
 }
 
 func (c *child) kill() {

@@ -3,7 +3,6 @@ package conformance
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"time"
@@ -158,12 +157,7 @@ func checkCounter(p *place) {
 		victim.kill()
 		want += v.adds
 	}
-	for _, adder := range running {
-		var added int
-		_, err := fmt.Sscan(adder.finish(), &added)
-		p.ok(err)
-		want += added
-	}
+	want += p.finish(running)
 	p.ok(stop())
 	p.counts(p.path("counter"), want)
 	p.t.Logf("%d updates were kept, beside %d kills and %d runs of Recover", want, len(victims), round)

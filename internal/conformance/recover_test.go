@@ -70,7 +70,7 @@ func checkTemps(p *place) {
 	p.put(dead, "half a wri")
 	p.age(dead) // which is what tells where there are no locks
 	equal(p, "IsTemp", atomicfile.IsTemp(dead), true)
-	live, err := atomicfile.Create(p.from(1, "live"), 0o644)
+	live, err := atomicfile.Create(p.path("live"), 0o644)
 	p.ok(err)
 	defer live.Close()
 	_, err = live.WriteString("whole")
@@ -80,7 +80,7 @@ func checkTemps(p *place) {
 	p.ok(err)
 	p.reports(report.Removed, dead)
 	p.holds(dead, "half a wri")
-	report, err = atomicfile.Recover(p.ctx, p.dir)
+	report, err = atomicfile.Recover(p.ctx, p.dir2)
 	p.ok(err)
 	p.reports(report.Removed, dead)
 

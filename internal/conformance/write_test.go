@@ -65,7 +65,14 @@ func checkModes(p *place) {
 		equal(p, "the mode of a replaced "+name+" file", p.stat(name).Mode(), want)
 	}
 	for _, perm := range []fs.FileMode{0o444, 0o400, 0o640} {
-		p.ok(atomicfile.WriteFile(p.path("exact"), []byte(perm.String()), perm, atomicfile.ExactPerm()))
+		refusal := os.Chmod(p.path("public.control"), perm)
+		err := atomicfile.WriteFile(p.path("exact"), []byte(perm.String()), perm, atomicfile.ExactPerm())
+		if refusal != nil && err != nil {
+			p.fails(err, errors.Unwrap(refusal))
+			p.t.Logf("this mode is refused, to os.Chmod too: %v", err)
+			continue
+		}
+		p.ok(err)
 		p.holds("exact", perm.String())
 		if p.has.modes {
 			equal(p, "the exact mode", p.stat("exact").Mode(), perm)
