@@ -11,6 +11,13 @@ var (
 // PathWithoutProc is what Path falls back on where there is no /proc.
 func PathWithoutProc(d Dir) (string, error) { return pathOf(d.(*osDir).self) }
 
+// AsSMB makes the package take d for a directory on an SMB share. Its locks then act as under the option nobrl.
+func AsSMB(d Dir) Dir {
+	dir := d.(*osDir)
+	dir.mount.once.Do(func() { dir.mount.kind = smbFS })
+	return dir
+}
+
 // WithoutPOSIXACLs makes the package treat attributes as it does on macOS, until the test ends.
 func WithoutPOSIXACLs(t *testing.T) {
 	posixACLs = false

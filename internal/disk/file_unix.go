@@ -138,7 +138,7 @@ func (d *osDir) openToFlush(name string) (File, error) {
 // openOwn opens a file of ours that is not yet published. If its mode forbids that, it lifts the mode for a moment.
 func (d *osDir) openOwn(name string, flags int) (int, error) {
 	fd, denied := d.openat(name, flags)
-	if !errors.Is(denied, unix.EACCES) {
+	if denied != unix.EACCES {
 		return fd, denied
 	}
 	info, err := d.Lstat(name)

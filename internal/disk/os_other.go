@@ -9,5 +9,3 @@ func (d *osDir) OpenDir(name string) (Dir, error) {
 	}
 	return newDir(root, d.confined)
 }
-
-func (d *osDir) Remove(name string) error { return bare(d.root.Remove(name)) }

@@ -163,7 +163,10 @@ func (d *osDir) openat(name string, flag int) (int, error) {
 		// Not a FIFO, but a file that a file server has a lease on.
 		fd, err = openAt(d.fd(), name, flag)
 	}
-	return fd, d.explain(err)
+	if err == unix.EBUSY { // but EACCES is a true refusal here, also on SMB
+		err = d.explain(err)
+	}
+	return fd, err
 }
 
 func (d *osDir) Open(name string, how Access) (File, error) {
@@ -234,6 +237,9 @@ func (d *osDir) Rename(from, to string) error {
 }
 
 func (d *osDir) RenameNew(from, to string) error {
+	if d.kind() == smbFS { // only the client looks, and then tells the server to replace
+		return errors.ErrUnsupported
+	}
 	return unsupported(again(func() error { return renameNew(d.fd(), from, to) }), noRenameNew)
 }
 

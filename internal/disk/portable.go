@@ -220,3 +220,5 @@ func (f *osFile) Expose() (*os.File, error) {
 	exposed, openErr := os.Open(path)
 	return exposed, cmp.Or(err, bare(openErr))
 }
+
+func (d *osDir) Remove(name string) error { return bare(d.root.Remove(name)) }

@@ -28,6 +28,8 @@ type removal struct {
 	progress bool // whether this pass has seen an entry go
 }
 
+func (d *osDir) Remove(name string) error { return d.explain(bare(d.root.Remove(name))) }
+
 // RemoveAll goes over the tree again for as long as that achieves something,
 // because a listing can miss entries while its directory changes.
 func (d *osDir) RemoveAll(name string) error {
@@ -37,7 +39,7 @@ func (d *osDir) RemoveAll(name string) error {
 		r.progress = false
 		err := r.remove(d.fd(), name, 0)
 		if err == nil || !r.progress || r.passes == maxPasses {
-			return err
+			return d.explain(err)
 		}
 	}
 }
