@@ -3,12 +3,14 @@ package conformance
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,7 +26,7 @@ var roles = map[string]func(ctx context.Context, path string, args []string) err
 	"try": func(_ context.Context, path string, _ []string) error {
 		_, err := atomicfile.TryLock(path)
 		if !errors.Is(err, atomicfile.ErrLocked) {
-			return fmt.Errorf("TryLock of a held lock gave %v", err)
+			return fmt.Errorf("TryLock of a held lock gave %w", err)
 		}
 		fmt.Println("locked")
 		return nil
@@ -41,6 +43,18 @@ var roles = map[string]func(ctx context.Context, path string, args []string) err
 	},
 	"add until": func(ctx context.Context, path string, args []string) error {
 		return atomicfile.Update(ctx, path, 0o644, addOne, stopAt(ctx, args[0]))
+	},
+	"replace": func(ctx context.Context, path string, _ []string) error {
+		return keepOn(ctx, 5, func() error { return atomicfile.ReplaceDir(context.Background(), path, 0o755, fillPair(rand.Text())) })
+	},
+	"half fill": func(ctx context.Context, path string, _ []string) error {
+		return atomicfile.ReplaceDir(ctx, path, 0o755, func(dir string) error {
+			err := os.WriteFile(filepath.Join(dir, "key"), []byte("alone"), 0o644)
+			if err == nil {
+				standStill(ctx)
+			}
+			return err
+		})
 	},
 }
 

@@ -39,6 +39,8 @@ var checks = []struct {
 	{"a root confines", checkRoot},
 	{"a reader finds a whole file", checkReader},
 	{"a file that is open elsewhere is replaced", checkOpenTarget},
+	{"a file is checked before it is published", checkBeforeCommit},
+	{"a directory is replaced whole", checkReplaceDir},
 	{"a tree is removed", checkRemoveAll},
 	{"Clear removes what is not kept or held", checkClear},
 	{"Clear keeps a file whose backup differs in case", checkClearCase},
@@ -48,6 +50,7 @@ var checks = []struct {
 	{"a lock excludes processes and dies with its holder", checkProcessLocks},
 	{"clients that take turns see each other's updates", checkTurns},
 	{"no update is lost while holders are killed and Recover runs", checkCounter},
+	{"readers see one version of a directory while its writers are killed", checkPairs},
 }
 
 func TestConformance(t *testing.T) {
@@ -73,7 +76,7 @@ func workFolder(t *testing.T) (top, top2 string) {
 	if !filepath.IsAbs(*firstMount) || *secondMount != "" && !filepath.IsAbs(*secondMount) {
 		t.Fatal("-dir and -dir2 must be absolute, as go test runs in the package's own directory")
 	}
-	top, err := os.MkdirTemp(*firstMount, "atomicfile-conformance-")
+	top, err := os.MkdirTemp(*firstMount, "atomicfile-conformance-") //nolint:usetesting // it must lie in -dir
 	if err != nil {
 		t.Fatal(err)
 	}

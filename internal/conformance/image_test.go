@@ -14,6 +14,8 @@ func TestImage(t *testing.T) {
 	p := &place{t: t, ctx: t.Context(), dir: *firstMount + "/image"}
 	p.lists("a", "b", "c")
 
+	p.fails(atomicfile.ReplaceDir(p.ctx, p.path("c"), 0o755, fillPair("new")), atomicfile.ErrNotReplaceable)
+	p.lists("a", "b", "c")
 	p.ok(atomicfile.RemoveAll(p.path("a")))
 	p.lists("b", "c")
 	p.ok(atomicfile.Clear(p.ctx, p.dir, func(name string) bool { return name == "c" }))

@@ -29,24 +29,25 @@ func (p *place) counts(path string, want int) {
 	equal(p, "the counter", got, strconv.Itoa(want))
 }
 
-// barred asserts that no mount gives the exclusive lock. It goes round twice, as a failed try must not free the lock.
-func (p *place) barred(name string) {
+// barred asserts that no mount gives the exclusive lock on "name".
+// It goes round twice, as a failed try must not free the lock.
+func (p *place) barred() {
 	p.t.Helper()
 	for n := range 4 {
-		unlock, err := atomicfile.TryLock(p.from(n, name))
+		unlock, err := atomicfile.TryLock(p.from(n, "name"))
 		if err == nil {
 			_ = unlock()
-			p.t.Fatalf("%s was locked by two at once", p.from(n, name))
+			p.t.Fatalf("%s was locked by two at once", p.from(n, "name"))
 		}
 		p.fails(err, atomicfile.ErrLocked)
 	}
 }
 
-// free asserts that each mount gives the exclusive lock.
-func (p *place) free(name string) {
+// free asserts that each mount gives the exclusive lock on "name".
+func (p *place) free() {
 	p.t.Helper()
 	for n := range 2 {
-		unlock, err := atomicfile.Lock(p.ctx, p.from(n, name))
+		unlock, err := atomicfile.Lock(p.ctx, p.from(n, "name"))
 		p.ok(err)
 		p.ok(unlock())
 	}
@@ -61,7 +62,7 @@ func checkLocks(p *place) {
 		return
 	}
 	defer unlock()
-	p.barred("name")
+	p.barred()
 	brief, cancel := context.WithTimeout(p.ctx, 100*time.Millisecond)
 	defer cancel()
 	_, err = atomicfile.RLock(brief, p.path("name"))
@@ -73,9 +74,9 @@ func checkLocks(p *place) {
 	}
 	_, err = atomicfile.Recover(p.ctx, p.dir)
 	p.ok(err)
-	p.barred("name")
+	p.barred()
 	p.ok(unlock())
-	p.free("name")
+	p.free()
 
 	var readers []func() error
 	for n := range 3 {
@@ -85,10 +86,10 @@ func checkLocks(p *place) {
 		readers = append(readers, unlock)
 	}
 	for _, unlock := range readers {
-		p.barred("name")
+		p.barred()
 		p.ok(unlock())
 	}
-	p.free("name")
+	p.free()
 	p.lists()
 }
 
@@ -98,7 +99,7 @@ func checkProcessLocks(p *place) {
 		return
 	}
 	defer unlock()
-	p.barred("name")
+	p.barred()
 	for n := range 2 {
 		p.start("try", p.from(n, "name")).says("locked")
 	}
@@ -112,10 +113,10 @@ func checkProcessLocks(p *place) {
 		readers = append(readers, reader)
 	}
 	for _, reader := range readers {
-		p.barred("name")
+		p.barred()
 		reader.kill()
 	}
-	p.free("name")
+	p.free()
 }
 
 func checkTurns(p *place) {
@@ -130,19 +131,25 @@ func checkTurns(p *place) {
 	p.counts(p.path("counter"), 10)
 }
 
+// keepRecovering runs Recover from each mount in turn. It rests for as long as it worked, to leave time for the others.
+func (p *place) keepRecovering() (stop func() error) {
+	round := 0
+	return p.repeat(func() error {
+		round++
+		start := time.Now()
+		_, err := atomicfile.Recover(p.ctx, p.from(round, "."))
+		time.Sleep(time.Since(start))
+		return err
+	})
+}
+
 func checkCounter(p *place) {
 	const adders = 4
 	if !p.needs(p.has.locks, atomicfile.Update(p.ctx, p.path("counter"), 0o644, addOne)) {
 		return
 	}
 	want := 1
-	round := 0
-	stop := p.repeat(func() error {
-		round++
-		time.Sleep(2 * time.Millisecond)
-		_, err := atomicfile.Recover(p.ctx, p.from(round, "."))
-		return err
-	})
+	stop := p.keepRecovering()
 	var running []*child
 	for n := range adders {
 		running = append(running, p.start("add", p.from(n, "counter")))
@@ -160,7 +167,7 @@ func checkCounter(p *place) {
 	want += p.finish(running)
 	p.ok(stop())
 	p.counts(p.path("counter"), want)
-	p.t.Logf("%d updates were kept, beside %d kills and %d runs of Recover", want, len(victims), round)
+	p.t.Logf("%d updates were kept, beside %d kills", want, len(victims))
 
 	_, err := atomicfile.Recover(p.ctx, p.dir)
 	p.ok(err)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -236,11 +237,53 @@ func checkOpenTarget(p *place) {
 		p.put(name, "old")
 		reader, err := os.Open(p.from(n, name))
 		p.ok(err)
-		closed := make(chan error, 1)
-		time.AfterFunc(300*time.Millisecond, func() { closed <- reader.Close() })
+		closed := make(chan struct{})
+		time.AfterFunc(300*time.Millisecond, func() {
+			reader.Close()
+			close(closed)
+		})
 		p.ok(p.write(name, "new"))
 		<-closed
 		p.holds(name, "new")
 	}
 	p.lists("file0", "file1")
+}
+
+func checkBeforeCommit(p *place) {
+	p.put("file", "old")
+	refusal := errors.New("refused")
+	refuse := atomicfile.BeforeCommit(func(string, *os.File) error { return refusal })
+	p.fails(p.write("file", "new", refuse), refusal)
+	p.holds("file", "old")
+
+	then := time.Date(2020, 2, 2, 2, 2, 2, 0, time.UTC)
+	inspect := atomicfile.BeforeCommit(func(_ string, staged *os.File) error {
+		data, err := io.ReadAll(staged)
+		p.ok(err)
+		equal(p, "the content by descriptor", string(data), "new")
+		data, err = os.ReadFile(staged.Name())
+		p.ok(err)
+		equal(p, "the content by name", string(data), "new")
+		_, err = atomicfile.Recover(p.ctx, p.dir2)
+		p.ok(err)
+		p.holds("file", "old")
+		return os.Chtimes(staged.Name(), then, then)
+	})
+	p.ok(p.write("file", "new", inspect))
+	p.holds("file", "new")
+	equal(p, "the modification time", p.stat("file").ModTime().UTC(), then)
+	p.lists("file")
+
+	// Where a script that package os wrote cannot be run, as under noexec, neither can a staged one.
+	script := []byte("#!/bin/sh\n")
+	p.ok(os.WriteFile(p.path("control"), script, 0o755))
+	runs := exec.CommandContext(p.ctx, p.path("control")).Run() == nil
+	run := atomicfile.BeforeCommit(func(_ string, staged *os.File) error { return exec.CommandContext(p.ctx, staged.Name()).Run() })
+	err := atomicfile.WriteFile(p.path("script"), script, 0o755, run)
+	if runs {
+		p.ok(err)
+		return
+	}
+	equal(p, "a script that cannot be run is refused", err != nil, true)
+	p.t.Logf("no script can be run here: %v", err)
 }

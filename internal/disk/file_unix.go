@@ -91,12 +91,12 @@ func (f *osFile) Seal() error {
 func (f *osFile) handOver(open func(name string, flags int) (int, error)) error {
 	fd, err := open(f.name, unix.O_RDONLY)
 	if err != nil {
-		return nil
+		return nil //nolint:nilerr // only a comfort
 	}
 	reader := f.dir.newFile(fd, f.name)
 	if f.unlock != nil && errors.Join(f.TryLock(true), reader.TryLock(true)) != nil {
 		reader.Close()
-		return nil
+		return nil //nolint:nilerr // only a comfort
 	}
 	writer := *f
 	*f = *reader

@@ -1,0 +1,102 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/atomicfile/atomicfile"
+)
+
+// fillPair makes two files that belong together. One is read-only, as that is harder to sync and to delete.
+func fillPair(version string) func(dir string) error {
+	return func(dir string) error {
+		return errors.Join(
+			os.WriteFile(filepath.Join(dir, "key"), []byte(version), 0o444),
+			os.Mkdir(filepath.Join(dir, "public"), 0o755),
+			os.WriteFile(filepath.Join(dir, "public", "certificate"), []byte(version), 0o644),
+		)
+	}
+}
+
+// readPair reads both files under RLock, and fails if they differ.
+func (p *place) readPair(dir string) (version string, err error) {
+	unlock, err := atomicfile.RLock(p.ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	key, keyErr := atomicfile.ReadFile(filepath.Join(dir, "key"))
+	certificate, err := atomicfile.ReadFile(filepath.Join(dir, "public", "certificate"))
+	if err == nil && keyErr == nil && string(key) != string(certificate) {
+		err = fmt.Errorf("the key is %q, and the certificate %q", key, certificate)
+	}
+	return string(key), errors.Join(keyErr, err)
+}
+
+func checkReplaceDir(p *place) {
+	replace := func(fill func(string) error, opts ...atomicfile.Option) error {
+		return atomicfile.ReplaceDir(p.ctx, p.path("tree"), 0o755, fill, opts...)
+	}
+	p.ok(replace(fillPair("first"), atomicfile.IfAbsent()))
+	p.fails(replace(fillPair("late"), atomicfile.IfAbsent()), fs.ErrExist)
+	refusal := errors.New("refused")
+	p.fails(replace(func(string) error { return refusal }), refusal)
+	p.holds("tree/key", "first")
+
+	p.put("tree/stale", "")
+	p.ok(replace(func(dir string) error {
+		_, err := atomicfile.Recover(p.ctx, p.dir2)
+		return errors.Join(err, fillPair("second")(dir))
+	}))
+	p.holds("tree/key", "second")
+	p.holds("tree/public/certificate", "second")
+	equal(p, "a file of the old tree remains", exists(p.path("tree/stale")), false)
+
+	p.put("file", "")
+	p.fails(atomicfile.ReplaceDir(p.ctx, p.path("file"), 0o755, fillPair("")), atomicfile.ErrNotReplaceable)
+	p.lists("file", "tree")
+}
+
+func checkPairs(p *place) {
+	// First in turns, when each reader must see the version that the other mount has just written.
+	for turn := range 4 {
+		want := fmt.Sprint("turn ", turn)
+		p.ok(atomicfile.ReplaceDir(p.ctx, p.from(turn, "tree"), 0o755, fillPair(want)))
+		for n := range 2 {
+			got, err := p.readPair(p.from(n, "tree"))
+			if !p.needs(p.has.locks, err) {
+				return
+			}
+			equal(p, "the version", got, want)
+		}
+	}
+
+	stops := []func() error{p.keepRecovering()}
+	var writers []*child
+	for n := range 2 {
+		writers = append(writers, p.start("replace", p.from(n, "tree")))
+		stops = append(stops, p.repeat(func() error {
+			time.Sleep(time.Millisecond)
+			_, err := p.readPair(p.from(n, "tree"))
+			return err
+		}))
+	}
+	for n := range 2 {
+		victim := p.start("half fill", p.from(n, "tree"))
+		victim.says("stopped")
+		victim.kill()
+	}
+	replaced := p.finish(writers)
+	for _, stop := range stops {
+		p.ok(stop())
+	}
+	p.t.Logf("%d replacements, and no mixed pair", replaced)
+
+	_, err := atomicfile.Recover(p.ctx, p.dir)
+	p.ok(err)
+	p.lists("tree")
+}
