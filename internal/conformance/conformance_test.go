@@ -39,6 +39,7 @@ var checks = []struct {
 	{"a root confines", checkRoot},
 	{"a reader finds a whole file", checkReader},
 	{"a file that is open elsewhere is replaced", checkOpenTarget},
+	{"a file that stays open elsewhere is not lost", checkBusyTarget},
 	{"a file is checked before it is published", checkBeforeCommit},
 	{"a directory is replaced whole", checkReplaceDir},
 	{"a tree is removed", checkRemoveAll},

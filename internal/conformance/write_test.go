@@ -249,6 +249,26 @@ func checkOpenTarget(p *place) {
 	p.lists("file0", "file1")
 }
 
+func checkBusyTarget(p *place) {
+	p.put("file", "old")
+	reader, err := os.Open(p.path("file"))
+	p.ok(err)
+	err = p.write("file", "new", atomicfile.WithRetry(50*time.Millisecond))
+	reader.Close()
+	if err == nil {
+		p.holds("file", "new")
+		return
+	}
+	p.t.Logf("an open file cannot be replaced here: %v", err)
+	for _, name := range p.entries() {
+		if strings.HasPrefix(name, "file.kept-") && strings.Contains(err.Error(), name) {
+			p.holds(name, "new") // on SMB the attempt has cost the old file
+			return
+		}
+	}
+	p.holds("file", "old")
+}
+
 func checkBeforeCommit(p *place) {
 	p.put("file", "old")
 	refusal := errors.New("refused")

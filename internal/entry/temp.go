@@ -101,7 +101,7 @@ func (t *Temp) replace(base string) error {
 		err := t.Dir.Raw.Rename(from, base)
 		if from == t.Name && errors.As(err, new(disk.InUse)) {
 			kept := names.KeptAs(base, time.Now().UnixNano())
-			if t.Dir.Raw.RenameNew(from, kept) == nil {
+			if t.Dir.Raw.Rename(from, kept) == nil {
 				from, t.Renamed = kept, true
 			}
 		}
