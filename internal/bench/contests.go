@@ -11,10 +11,10 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 	"github.com/moby/sys/atomicwriter"
 	natefinch "github.com/natefinch/atomic"
@@ -35,7 +35,9 @@ var (
 	page = bytes.Repeat([]byte("x"), 4096)
 )
 
-var contests = []contest{
+var contests = slices.Concat(writeContests, readContests, lockContests, treeContests)
+
+var writeContests = []contest{
 	{
 		work: "One 4 KiB write", rounds: 201, per: writesPerRun, prepare: oneFile,
 		contenders: []contender{
@@ -55,7 +57,7 @@ var contests = []contest{
 		},
 	},
 	{
-		work: "Replace 1,000 files of 4 KiB in 20 directories, journaled ext4 on a loop device", rounds: 31, per: 1, loop: true,
+		work: "`WriteFiles` over 1,000 files of 4 KiB in 20 directories", rounds: 31, per: 1, loop: true,
 		prepare: func(dir string) { writeFiles(dir, 1000) },
 		contenders: []contender{
 			{"", durable, func(dir string) { writeFiles(dir, 1000) }},
@@ -71,11 +73,11 @@ var contests = []contest{
 		contenders: []contender{
 			{"", durable, func(dir string) {
 				q := atomicfile.NewQueue()
-				crowd(func() error { return <-q.WriteFile(dir+"/f", page, 0o644) })
+				fromManyGoroutines(func() error { return <-q.WriteFile(dir+"/f", page, 0o644) })
 			}},
 			{"renameio under a mutex", whole, func(dir string) {
 				var mu sync.Mutex
-				crowd(func() error {
+				fromManyGoroutines(func() error {
 					mu.Lock()
 					defer mu.Unlock()
 					return renameio.WriteFile(dir+"/f", page, 0o644)
@@ -90,14 +92,16 @@ var contests = []contest{
 				q := atomicfile.NewQueue()
 				counting(dir+"/f", func() error { return <-q.Update(dir+"/f", 0o644, increment) })
 			}},
-			{"gofrs/flock, renameio + directory sync", durable, func(dir string) {
-				counting(dir+"/f", func() error {
-					lock := flock.New(dir + "/f.lock")
-					check(lock.Lock())
-					defer lock.Close()
-					return durableRenameio(dir+"/f", must(increment(must(os.ReadFile(dir+"/f")))))
-				})
+			{byHand, durable, func(dir string) {
+				counting(dir+"/f", func() error { return updateByHand(dir+"/f", increment) })
 			}},
+		},
+	},
+	{
+		work: "Switch a `Symlink`", rounds: 101, per: writesPerRun, prepare: nothingThere,
+		contenders: []contender{
+			writer("", durable, func(name string) error { return atomicfile.Symlink("v2", name) }),
+			writer("renameio", whole, func(name string) error { return renameio.Symlink("v2", name) }),
 		},
 	},
 	{
@@ -121,7 +125,7 @@ var streamers = []contender{
 	{"", durable, func(dir string) { stream(dir, 1024) }},
 	{"a plain write and sync", "torn by a crash", func(dir string) {
 		f := must(os.Create(dir + "/f"))
-		pour(f, 1024)
+		writeMebibytes(f, 1024)
 		check(f.Sync())
 		check(f.Close())
 	}},
@@ -130,9 +134,13 @@ var streamers = []contender{
 var plainRenameio = writer("renameio", whole, func(name string) error { return renameio.WriteFile(name, page, 0o644) })
 
 func writer(name, promise string, write func(name string) error) contender {
+	return repeated(writesPerRun, name, promise, write)
+}
+
+func repeated(times int, name, promise string, do func(name string) error) contender {
 	return contender{name, promise, func(dir string) {
-		for range writesPerRun {
-			check(write(dir + "/f"))
+		for range times {
+			check(do(dir + "/f"))
 		}
 	}}
 }
@@ -171,7 +179,7 @@ func writeFiles(dir string, files int) {
 	check(atomicfile.WriteFiles(ctx, tree(dir, files), 0o644, atomicfile.WithParents(0o755)))
 }
 
-func crowd(save func() error) {
+func fromManyGoroutines(save func() error) {
 	var all sync.WaitGroup
 	for range 64 {
 		all.Go(func() {
@@ -188,11 +196,16 @@ func increment(old []byte) ([]byte, error) {
 	return []byte(strconv.Itoa(n + 1)), err
 }
 
-// counting is a crowd that must not lose an increment.
 func counting(name string, add func() error) {
+	mustGrow(name, 64*20, func() { fromManyGoroutines(add) })
+}
+
+// mustGrow checks that work loses no increment of a counter.
+func mustGrow(name string, by int, work func()) {
 	read := func() int { return must(strconv.Atoi(string(must(os.ReadFile(name))))) }
 	before := read()
-	if crowd(add); read() != before+64*20 {
+	work()
+	if read() != before+by {
 		panic("an increment was lost")
 	}
 }
@@ -209,11 +222,11 @@ func ordinaryFiles(dir string, files int) {
 
 func stream(dir string, mebibytes int) {
 	f := must(atomicfile.Create(dir+"/f", 0o644))
-	pour(f, mebibytes)
+	writeMebibytes(f, mebibytes)
 	check(f.Commit())
 }
 
-func pour(w io.Writer, mebibytes int) {
+func writeMebibytes(w io.Writer, mebibytes int) {
 	chunk := bytes.Repeat(page, 256)
 	for range mebibytes {
 		must(w.Write(chunk))

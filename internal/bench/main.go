@@ -9,6 +9,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
@@ -40,17 +41,22 @@ type contender struct {
 
 // A contest is one piece of work. Its first contender is ours.
 type contest struct {
-	work       string
-	rounds     int
-	per        int  // a run does the work this many times
-	loop       bool // on journaled ext4 on a loop device
-	readOnly   bool // so the contenders can share a directory
-	prepare    func(dir string)
-	reset      func(dir string) // before each run, untimed
-	contenders []contender
+	work        string
+	rounds      int
+	per         int    // a run does the work this many times
+	loop        bool   // on journaled ext4 on a loop device
+	descriptors uint64 // the limit on them, if not 0
+	readOnly    bool   // so the contenders can share a directory
+	prepare     func(dir string)
+	reset       func(dir string) // before each run, untimed
+	contenders  []contender
 }
 
 func main() {
+	if how := os.Getenv(roleVariable); how != "" {
+		add(how, os.Args[1])
+		return
+	}
 	log.SetFlags(0)
 	flag.Parse()
 	wanted := regexp.MustCompile(*only).MatchString
@@ -70,7 +76,7 @@ func main() {
 	fmt.Println("\n| Work, at size n | n | Time at n | Time at 10n | Growth | Heap at n | Heap at 10n |\n|---|---|---|---|---|---|---|")
 	for _, s := range scalings {
 		if wanted(s.work) {
-			inScratch(top, s.work, false, s.measure)
+			inScratch(top, s.work, s.loop, s.measure)
 		}
 	}
 }
@@ -82,17 +88,21 @@ func inScratch(top, work string, loop bool, do func(dir string)) {
 	if loop && os.Geteuid() != 0 {
 		fmt.Printf("| %s | skipped: a loop device needs root |\n", work)
 		return
-	} else if loop {
-		shell(`truncate -s 1G "$1.img" && mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0 "$1.img" && mount -o loop "$1.img" "$1"`, dir)
+	}
+	if loop {
+		shell(`truncate -s 2G "$1.img" && mkfs.ext4 -q -N 400000 -E lazy_itable_init=0,lazy_journal_init=0 "$1.img"`, dir)
+		shell(`mount -o loop "$1.img" "$1"`, dir)
 		defer shell(`umount "$1" && rm "$1.img"`, dir)
 	}
 	do(dir)
 }
 
 func (c contest) compare(top string) {
+	defer limitDescriptors(c.descriptors)()
 	dirs := make([]string, len(c.contenders))
 	for i, who := range c.contenders {
-		if dirs[i] = dirs[0]; i == 0 || !c.readOnly {
+		dirs[i] = dirs[0]
+		if i == 0 || !c.readOnly {
 			dirs[i] = must(os.MkdirTemp(top, ""))
 			c.prepare(dirs[i])
 		}
@@ -108,7 +118,7 @@ func (c contest) compare(top string) {
 			times[i] = append(times[i], timed(top, func() { c.contenders[i].run(dirs[i]) })/float64(c.per))
 		}
 	}
-	lead := fmt.Sprintf("%s | %s, %s", c.work, duration(quantile(times[0], 0.5)), c.contenders[0].promise)
+	lead := fmt.Sprintf("%s | %s, %s", label(c.work, c.loop), duration(quantile(times[0], 0.5)), c.contenders[0].promise)
 	for i, who := range c.contenders[1:] {
 		ratios := slices.Clone(times[i+1])
 		for round := range ratios {
@@ -118,6 +128,21 @@ func (c contest) compare(top string) {
 			duration(quantile(times[i+1], 0.5)), quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75))
 		lead = "|"
 	}
+}
+
+// label marks the work that is done on a loop device.
+func label(work string, loop bool) string {
+	if loop {
+		return work + " (journaled)"
+	}
+	return work
+}
+
+func limitDescriptors(n uint64) (restore func()) {
+	var old unix.Rlimit
+	check(unix.Getrlimit(unix.RLIMIT_NOFILE, &old))
+	check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: cmp.Or(n, old.Cur), Max: old.Max}))
+	return func() { check(unix.Setrlimit(unix.RLIMIT_NOFILE, &old)) }
 }
 
 // timed returns the seconds that do takes. It starts on a clean filesystem, so
@@ -139,8 +164,9 @@ func quantile(values []float64, q float64) float64 {
 
 func duration(seconds float64) string {
 	if seconds < 1e-3 {
-		return fmt.Sprintf("%.0f µs", seconds*1e6)
-	} else if seconds < 1 {
+		return fmt.Sprintf("%.3g µs", seconds*1e6)
+	}
+	if seconds < 1 {
 		return fmt.Sprintf("%.3g ms", seconds*1e3)
 	}
 	return fmt.Sprintf("%.3g s", seconds)

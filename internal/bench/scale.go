@@ -16,6 +16,8 @@ type scaling struct {
 	work         string
 	n            int
 	prepare, run func(dir string, n int)
+	loop         bool // as in a contest
+	descriptors  uint64
 }
 
 func nothing(string, int) {}
@@ -32,21 +34,26 @@ func leftovers(format string) func(string, int) {
 }
 
 var scalings = []scaling{
-	{"`WriteFiles`, n files", 2000, nothing, writeFiles},
-	{"`Recover`, n ordinary files", 10_000, ordinaryFiles, recoverAll},
-	{"`Recover`, n dead temps in one directory", 2000, leftovers(".%d.atomicfile-tmp-1-1"), recoverAll},
-	{"`Recover`, n lost files in one directory", 300, leftovers(".%d.bak_1798176144873_a.tmp"), recoverAll},
-	{"`Queue`, n saves at once", 20_000, nothing, func(dir string, n int) {
-		q := atomicfile.NewQueue()
-		for range n {
-			q.WriteFile(dir+"/f", page, 0o644)
-		}
-		check(q.Close(ctx))
-	}},
-	{"`File`, n MiB", 103, nothing, stream},
+	{work: "`WriteFiles`, n files", n: 2000, prepare: nothing, run: writeFiles},
+	{work: "`ReplaceDir`, n files", n: 1000, prepare: replaceDir, run: replaceDir, loop: true, descriptors: 256},
+	{work: "`Clear`, n empty files", n: 30_000, prepare: emptyFiles, run: clearAll, loop: true, descriptors: 1024},
+	{work: "`Recover`, n ordinary files", n: 10_000, prepare: ordinaryFiles, run: recoverAll},
+	{work: "`Recover`, n dead temps in one directory", n: 2000, prepare: leftovers(".%d.atomicfile-tmp-1-1"), run: recoverAll},
+	{work: "`Recover`, n lost files in one directory", n: 300, prepare: leftovers(".%d.bak_1798176144873_a.tmp"), run: recoverAll},
+	{work: "`Queue`, n saves at once", n: 20_000, prepare: nothing, run: queueSaves},
+	{work: "`File`, n MiB", n: 103, prepare: nothing, run: stream},
+}
+
+func queueSaves(dir string, n int) {
+	q := atomicfile.NewQueue()
+	for range n {
+		q.WriteFile(dir+"/f", page, 0o644)
+	}
+	check(q.Close(ctx))
 }
 
 func (s scaling) measure(top string) {
+	defer limitDescriptors(s.descriptors)()
 	once := func(n int, gauge func(dir string, do func()) float64) float64 {
 		dir := must(os.MkdirTemp(top, ""))
 		s.prepare(dir, n)
@@ -57,7 +64,7 @@ func (s scaling) measure(top string) {
 		small, large = append(small, once(s.n, timed)), append(large, once(10*s.n, timed))
 		growth = append(growth, large[round]/small[round])
 	}
-	fmt.Printf("| %s | %d | %s | %s | %.1fx | %.1f MiB | %.1f MiB |\n", s.work, s.n, duration(quantile(small, 0.5)),
+	fmt.Printf("| %s | %d | %s | %s | %.1fx | %.1f MiB | %.1f MiB |\n", label(s.work, s.loop), s.n, duration(quantile(small, 0.5)),
 		duration(quantile(large, 0.5)), quantile(growth, 0.5), once(s.n, peakHeap), once(10*s.n, peakHeap))
 }
 
