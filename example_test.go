@@ -1,7 +1,11 @@
 package atomicfile_test
 
 import (
+	"archive/zip"
+	"bytes"
 	"context"
+	"encoding/json"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -42,7 +46,7 @@ func Example() {
 	defer inTempDir()()
 	type State struct{ Starts int }
 
-	_, err := atomicfile.Recover(context.Background(), ".")
+	_, err := atomicfile.Recover(context.Background(), ".") // log the report, in a real program
 	check(err)
 	var state State
 	if err := atomicfile.ReadJSON("state.json", &state); !errors.Is(err, fs.ErrNotExist) {
@@ -85,6 +89,73 @@ func ExampleCreate() {
 	check(f.Commit())
 	show("download")
 	// Output: a long stream
+}
+
+// A writer that buffers must be closed before Commit. With defer archive.Close(),
+// the archive would be published without its index.
+func ExampleCreate_zipArchive() {
+	defer inTempDir()()
+	f, err := atomicfile.Create("backup.zip", 0o644)
+	check(err)
+	defer f.Close()
+	archive := zip.NewWriter(f)
+	_, err = archive.Create("empty.txt")
+	check(err)
+	check(archive.Close())
+	check(f.Commit())
+
+	saved, err := zip.OpenReader("backup.zip")
+	check(err)
+	defer saved.Close()
+	fmt.Println(saved.File[0].Name)
+	// Output: empty.txt
+}
+
+// Two files that must match are replaced as one directory, and read under RLock.
+func ExampleReplaceDir_certificateAndKey() {
+	defer inTempDir()()
+	ctx := context.Background()
+	for _, year := range []string{"2026", "2027"} {
+		check(atomicfile.ReplaceDir(ctx, "tls", 0o700, func(dir string) error {
+			return errors.Join(
+				os.WriteFile(filepath.Join(dir, "cert.pem"), []byte("certificate of "+year), 0o644),
+				os.WriteFile(filepath.Join(dir, "key.pem"), []byte("key of "+year), 0o600),
+			)
+		}))
+	}
+
+	unlock, err := atomicfile.RLock(ctx, "tls")
+	check(err)
+	defer unlock()
+	show("tls/cert.pem")
+	show("tls/key.pem")
+	// Output:
+	// certificate of 2027
+	// key of 2027
+}
+
+// An installer checks a file, and gives it to a service's user, before anyone
+// can see it. To have a program check it, pass that staged.Name().
+func ExampleBeforeCommit_installer() {
+	defer inTempDir()()
+	uid, gid := os.Getuid(), os.Getgid() // the service's, in a real installer
+	checkAndChown := atomicfile.BeforeCommit(func(_ string, staged *os.File) error {
+		var config struct{ Port int }
+		if err := json.NewDecoder(staged).Decode(&config); err != nil || config.Port == 0 {
+			return errors.Join(err, errors.New("no port"))
+		}
+		if uid < 0 { // Windows has no such ids
+			return nil
+		}
+		return staged.Chown(uid, gid)
+	})
+	fmt.Println(atomicfile.WriteFile("service.json", []byte(`{"Port":80}`), 0o640, checkAndChown))
+	fmt.Println(atomicfile.WriteFile("service.json", []byte(`{}`), 0o640, checkAndChown))
+	show("service.json")
+	// Output:
+	// <nil>
+	// write service.json: no port
+	// {"Port":80}
 }
 
 func ExampleOpen() {
@@ -231,4 +302,137 @@ func ExampleInspect() {
 func ExampleIsTemp() {
 	fmt.Println(atomicfile.IsTemp(filepath.Join("data", ".state.json.atomicfile-tmp-41-7")), atomicfile.IsTemp("state.json"))
 	// Output: true false
+}
+
+// A walk must skip a whole tree that is being built or deleted, and not only its
+// top. Those can vanish at any moment, so the test comes before the error.
+func ExampleIsTemp_walk() {
+	defer inTempDir()()
+	check(errors.Join(os.MkdirAll(".site.atomicfile-old-7/pages", 0o755), os.Mkdir("site", 0o755)))
+	check(filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case atomicfile.IsTemp(path) && entry.IsDir():
+			return fs.SkipDir
+		case atomicfile.IsTemp(path):
+			return nil
+		}
+		fmt.Println(path)
+		return err
+	}))
+	// Output:
+	// .
+	// site
+}
+
+// Without a validator, a backup stands in only for a file that is missing.
+func ExampleWithBackups_tornFile() {
+	defer inTempDir()()
+	check(errors.Join(os.WriteFile("db.json", []byte(`{"rows":[1,`), 0o644), os.WriteFile("db.json.bak", []byte(`{"rows":[1]}`), 0o644)))
+	_, err := atomicfile.Recover(context.Background(), "db.json",
+		atomicfile.WithBackups(regexp.MustCompile(`(.+)\.bak`)),
+		atomicfile.WithValidator(func(_ string, data []byte) error { return json.Unmarshal(data, new(json.RawMessage)) }))
+	check(err)
+	show("db.json")
+	// Output: {"rows":[1]}
+}
+
+// An editor saves only if the file is still what it loaded.
+func Example_refuseAFileThatChanged() {
+	defer inTempDir()()
+	check(atomicfile.WriteFile("notes", []byte("milk"), 0o644))
+	loaded, err := atomicfile.ReadFile("notes")
+	check(err)
+	check(atomicfile.WriteFile("notes", []byte("milk, eggs"), 0o644)) // by someone else
+
+	fmt.Println(atomicfile.Update(context.Background(), "notes", 0o644, func(now []byte) ([]byte, error) {
+		if !bytes.Equal(now, loaded) {
+			return nil, errors.New("changed since it was loaded")
+		}
+		return []byte("milk, tea"), nil
+	}))
+	show("notes")
+	// Output:
+	// changed since it was loaded
+	// milk, eggs
+}
+
+// A program that must start keeps a copy of a corrupt file, and then starts afresh.
+func Example_setACorruptFileAside() {
+	defer inTempDir()()
+	check(os.WriteFile("history.json", []byte(`["ls",`), 0o600))
+
+	history := []string{}
+	err := atomicfile.ReadJSON("history.json", &history)
+	if errors.Is(err, atomicfile.ErrCorrupt) {
+		corrupt, readErr := atomicfile.ReadFile("history.json")
+		check(readErr)
+		aside := fmt.Sprint("history.json.corrupt-", time.Now().UnixNano())
+		check(atomicfile.WriteFile(aside, corrupt, 0o600, atomicfile.IfAbsent())) // durable before the original goes
+		err = atomicfile.WriteJSON("history.json", history, 0o600)
+		show(aside)
+	}
+	check(err)
+	show("history.json")
+	// Output:
+	// ["ls",
+	// []
+}
+
+// Each save first copies the content that it replaces, under the same lock.
+func Example_lastGoodCopy() {
+	defer inTempDir()()
+	for _, config := range []string{`{"v":1}`, `{"v":2}`} {
+		check(atomicfile.Update(context.Background(), "config.json", 0o644, func(old []byte) ([]byte, error) {
+			if !json.Valid(old) {
+				return []byte(config), nil
+			}
+			return []byte(config), atomicfile.WriteFile("config.json.bak", old, 0o644)
+		}))
+	}
+	show("config.json.bak")
+	// Output: {"v":1}
+}
+
+// A file that is bind-mounted into a container cannot be replaced there. If its
+// directory cannot be mounted instead, this writes in place, which a crash can tear.
+func Example_writeInPlaceOnABindMount() {
+	defer inTempDir()()
+	data := []byte("127.0.0.1 localhost\n")
+	err := atomicfile.WriteFile("hosts", data, 0o644)
+	if errors.Is(err, atomicfile.ErrNotReplaceable) {
+		err = os.WriteFile("hosts", data, 0o644)
+	}
+	check(err)
+	show("hosts")
+	// Output: 127.0.0.1 localhost
+}
+
+// Any encoder that takes an io.Writer can write to a File: XML here, or YAML,
+// TOML or gob. After an error, the deferred Close leaves the old file.
+func Example_otherEncodings() {
+	defer inTempDir()()
+	type Server struct{ Port int }
+	f, err := atomicfile.Create("server.xml", 0o644)
+	check(err)
+	defer f.Close()
+	check(xml.NewEncoder(f).Encode(Server{Port: 80}))
+	check(f.Commit())
+	show("server.xml")
+	// Output: <Server><Port>80</Port></Server>
+}
+
+// With a map of raw values, the members that other programs own pass through.
+func Example_editJSONKeepingUnknownMembers() {
+	defer inTempDir()()
+	check(os.WriteFile("settings.json", []byte(`{"plugin":{"z":1.50,"a":2},"theme":"light"}`), 0o644))
+	type Members = map[string]json.RawMessage
+	check(atomicfile.UpdateJSON(context.Background(), "settings.json", 0o644, func(members *Members) (err error) {
+		if *members == nil { // the file is missing
+			*members = Members{}
+		}
+		(*members)["theme"], err = json.Marshal("dark")
+		return err
+	}))
+	show("settings.json")
+	// Output: {"plugin":{"z":1.50,"a":2},"theme":"dark"}
 }

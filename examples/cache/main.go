@@ -29,8 +29,8 @@ type state = map[string]json.RawMessage
 var parents = atomicfile.WithParents(0o755)
 
 // use reads an entry, having built it if need be. While it holds the shared
-// lock, no clear can take the entry away. Two processes may both build it, which
-// is harmless: each file is replaced whole, and "done" comes last.
+// lock, no clear can take the entry away. An entry appears whole or not at all,
+// and of two processes that build it at once, one wins.
 func (c cache) use(ctx context.Context, key string) error {
 	entry := filepath.Join(string(c), key)
 	unlock, err := atomicfile.RLock(ctx, entry, parents)
@@ -39,12 +39,10 @@ func (c cache) use(ctx context.Context, key string) error {
 	}
 	defer unlock()
 
-	if _, err = atomicfile.ReadFile(entry + "/done"); errors.Is(err, fs.ErrNotExist) {
-		if err = atomicfile.WriteFile(entry+"/output", []byte("built from "+key), 0o644, parents); err == nil {
-			err = atomicfile.WriteFile(entry+"/done", nil, 0o644)
-		}
+	build := func(dir string) error {
+		return os.WriteFile(filepath.Join(dir, "output"), []byte("built from "+key), 0o644)
 	}
-	if err != nil {
+	if err := atomicfile.ReplaceDir(ctx, entry, 0o755, build, atomicfile.IfAbsent()); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	output, err := atomicfile.ReadFile(entry + "/output")

@@ -25,7 +25,7 @@ func TestClearsKeepWhatTheyShouldAndBreakNoWorker(t *testing.T) {
 	left, err := filepath.Glob("c/[^.]*")
 	require.NoError(t, err)
 	assert.Equal(t, []string{filepath.Join("c", "state.json"), filepath.Join("c", "toolchain")}, left)
-	assert.FileExists(t, "c/toolchain/done")
+	assert.FileExists(t, "c/toolchain/output")
 	saved, err := os.ReadFile("c/state.json")
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"settings":{"mirror":"near"}}`, string(saved))

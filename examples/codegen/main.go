@@ -41,7 +41,8 @@ func generate(ctx context.Context, dir string) error {
 func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: codegen DIR")
-	} else if err := generate(context.Background(), os.Args[1]); err != nil {
+	}
+	if err := generate(context.Background(), os.Args[1]); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(packages*modulesEach, "modules are up to date")

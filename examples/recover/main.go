@@ -27,9 +27,10 @@ Each line of the output is one of:
   removed   a leftover deleted
   kept      a file that may hold the only copy of something: have a look
   busy      a leftover or a lock whose owner may be alive: try again later
+  skipped   a directory that you may not enter, or a leftover that you may not remove
 
 Exit status:
-  0  all is in order (with -n: would be)
+  0  all is in order, short of what is skipped (with -n: would be)
   1  an error; the output still says what was done
   2  bad usage
   3  something is kept
@@ -68,11 +69,13 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprint(stderr, usage)
 		flags.PrintDefaults()
 	}
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	err := flags.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
 		return 0
-	} else if err != nil {
+	case err != nil:
 		return 2
-	} else if flags.NArg() != 1 {
+	case flags.NArg() != 1:
 		fmt.Fprintln(stderr, "recover: give one PATH, after the flags; see recover -h")
 		return 2
 	}
@@ -89,10 +92,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = statErr // fine for a program's first start, but from a person a typo
 	}
 	if *asJSON {
-		list := func(paths []string) []string { return append([]string{}, paths...) } // never null
-		err = errors.Join(err, json.NewEncoder(stdout).Encode(map[string][]string{
-			"promoted": list(report.Promoted), "removed": list(report.Removed), "kept": list(report.Kept), "busy": list(report.Busy),
-		}))
+		err = errors.Join(err, json.NewEncoder(stdout).Encode(lists(report)))
 	} else {
 		fmt.Fprintln(stdout, report)
 	}
@@ -106,4 +106,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 4
 	}
 	return 0
+}
+
+// lists returns the report for -json. No list is null, and "skipped" is there
+// only if something was.
+func lists(report atomicfile.Report) map[string][]string {
+	list := func(paths []string) []string { return append([]string{}, paths...) }
+	all := map[string][]string{
+		"promoted": list(report.Promoted), "removed": list(report.Removed), "kept": list(report.Kept), "busy": list(report.Busy),
+	}
+	if report.Skipped != nil {
+		all["skipped"] = report.Skipped
+	}
+	return all
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile"
 )
 
 func TestCommand(t *testing.T) {
@@ -37,4 +39,8 @@ func TestCommand(t *testing.T) {
 		assert.Equal(t, step.status, run(t.Context(), strings.Fields(step.args), &out, &out), step.args)
 		assert.Contains(t, out.String(), step.says)
 	}
+}
+
+func TestSkippedIsListedInJSON(t *testing.T) {
+	assert.Equal(t, []string{"lost+found"}, lists(atomicfile.Report{Skipped: []string{"lost+found"}})["skipped"])
 }

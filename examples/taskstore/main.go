@@ -93,14 +93,17 @@ func run(ctx context.Context, dir string, logger *slog.Logger) (map[string]int, 
 
 func main() {
 	verbose := flag.Bool("v", false, "log each step of each save")
-	if flag.Parse(); flag.NArg() != 1 {
+	flag.Parse()
+	if flag.NArg() != 1 {
 		log.Fatal("usage: taskstore [-v] DIR")
-	} else if *verbose {
+	}
+	if *verbose {
 		slog.SetLogLoggerLevel(slog.LevelDebug)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	counts, err := run(ctx, flag.Arg(0), slog.Default())
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 	slog.Info("all saved", "messages", counts)
