@@ -14,9 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// DeletesLate says whether a removed file can keep its name while it is open.
-const DeletesLate = false
-
 // ErrNotDir means that a path leads to something else.
 var ErrNotDir error = unix.ENOTDIR
 
@@ -61,9 +58,6 @@ func again(call func() error) error {
 func (d *osDir) fd() int  { return int(d.self.Fd()) }
 func (f *osFile) fd() int { return int(f.f.Fd()) }
 
-// dirPath makes a FIFO fail as "not a directory", where opening it would hang.
-func dirPath(path string) string { return path + "." }
-
 func (s osFS) whyNoDir(path string, err error) error {
 	if err != unix.EACCES {
 		return err
@@ -95,14 +89,6 @@ func access(dir int, name string, mode uint32) error {
 		flags = unix.AT_EACCESS
 	}
 	return again(func() error { return unix.Faccessat(dir, name, mode, flags) })
-}
-
-func (s osFS) Lstat(path string) (Info, error) {
-	lstat := os.Lstat
-	if s.root != nil {
-		lstat = s.root.Lstat
-	}
-	return infoOf(lstat(path))
 }
 
 // infoOf converts the results of one of package os's Stat functions.
@@ -247,9 +233,8 @@ func (d *osDir) Exchange(a, b string) error {
 	return unsupported(again(func() error { return exchange(d.fd(), a, b) }), noRenameNew)
 }
 
-func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
-func (d *osDir) Sync() error                     { return unsupported(fsync(d.self), noDirSync) }
-func (f *osFile) Stat() (Info, error)            { return infoOf(f.f.Stat()) }
+func (d *osDir) Sync() error          { return unsupported(fsync(d.self), noDirSync) }
+func (f *osFile) Stat() (Info, error) { return infoOf(f.f.Stat()) }
 
 // fsync leaves the data in the drive's cache on NetBSD. Only fsync_range goes
 // further there, and it refuses a directory, as that cannot be open for writing.
@@ -263,6 +248,3 @@ func orPlainSync(f *os.File, err error) error {
 	}
 	return err
 }
-
-// EntryName returns the name that the system gives to the last element of a path.
-func EntryName(_, base string) (string, error) { return base, nil }

@@ -16,9 +16,6 @@ import (
 	"syscall"
 )
 
-// DeletesLate says whether a removed file can keep its name while it is open.
-const DeletesLate = false
-
 // ErrNotDir means that a path leads to something else.
 var ErrNotDir error = syscall.ENOTDIR
 
@@ -35,14 +32,8 @@ type (
 // MaxOpen returns how many files the process may have open, or here the least that is usual.
 func MaxOpen() int { return 256 }
 
-// EntryName returns the name that the system gives to the last element of a path.
-func EntryName(_, base string) (string, error) { return base, nil }
-
 // Exactly reports whether the file's permissions are perm.
 func (m *Meta) Exactly(perm fs.FileMode) bool { return m.Mode&^fs.ModeType == perm&^fs.ModeType }
-
-// dirPath makes a FIFO fail as "not a directory", where opening it would hang.
-func dirPath(path string) string { return path + "." }
 
 // openRoot makes the path absolute, as on js and Plan 9 an os.Root is only a name, which a chdir would move.
 func openRoot(path string) (*os.Root, error) {
@@ -57,13 +48,6 @@ func (s osFS) whyNoDir(path string, err error) error {
 		return ErrNotDir
 	}
 	return err
-}
-
-func (s osFS) Lstat(path string) (Info, error) {
-	if s.root != nil {
-		return describe(s.root.Lstat(path))
-	}
-	return describe(os.Lstat(path))
 }
 
 func (s osFS) Open(path string) (File, error) {
@@ -152,7 +136,7 @@ func (s Spec) initial(private fs.FileMode) fs.FileMode {
 
 // apply keeps the mode, and the owner and the group if it may.
 func apply(f *os.File, spec Spec) error {
-	info, err := describe(f.Stat())
+	info, err := infoOf(f.Stat())
 	mode, old := spec.Perm, spec.Old
 	switch {
 	case err != nil, old == nil && !spec.Exact && info.Mode.Perm()&^mode == 0:
@@ -193,20 +177,19 @@ func (d *osDir) RemoveAll(name string) error {
 	return bare(d.root.RemoveAll(name))
 }
 
-func (d *osDir) Lstat(name string) (Info, error) { return describe(d.root.Lstat(name)) }
+func (d *osDir) Lstat(name string) (Info, error) { return infoOf(d.root.Lstat(name)) }
 func (d *osDir) Mkdir(name string, perm fs.FileMode) error {
 	return bare(d.root.Mkdir(name, perm.Perm()))
 }
-func (d *osDir) Symlink(text, name string) error { return bare(d.root.Symlink(text, name)) }
-func (d *osDir) Rename(from, to string) error    { return bare(d.root.Rename(from, to)) }
-func (d *osDir) RenameNew(string, string) error  { return errors.ErrUnsupported }
-func (d *osDir) Exchange(string, string) error   { return errors.ErrUnsupported }
-func (d *osDir) Apply(spec Spec) error           { return apply(d.self, spec) }
-func (d *osDir) Sync() error                     { return unsupported(d.self.Sync(), noSync) }
-func (d *osDir) Local() bool                     { return false }
-func (d *osDir) Refresh(string)                  {}
+func (d *osDir) Rename(from, to string) error   { return bare(d.root.Rename(from, to)) }
+func (d *osDir) RenameNew(string, string) error { return errors.ErrUnsupported }
+func (d *osDir) Exchange(string, string) error  { return errors.ErrUnsupported }
+func (d *osDir) Apply(spec Spec) error          { return apply(d.self, spec) }
+func (d *osDir) Sync() error                    { return unsupported(d.self.Sync(), noSync) }
+func (d *osDir) Local() bool                    { return false }
+func (d *osDir) Refresh(string)                 {}
 
-func (f *osFile) Stat() (Info, error)   { return describe(f.f.Stat()) }
+func (f *osFile) Stat() (Info, error)   { return infoOf(f.f.Stat()) }
 func (f *osFile) TryLock(bool) error    { return errors.ErrUnsupported }
 func (f *osFile) Apply(spec Spec) error { return apply(f.f, spec) }
 func (f *osFile) Share() error          { return errors.ErrUnsupported }

@@ -7,7 +7,7 @@ import (
 
 var noSync []error
 
-func describe(fi fs.FileInfo, err error) (Info, error) {
+func infoOf(fi fs.FileInfo, err error) (Info, error) {
 	if err != nil {
 		return Info{}, bare(err)
 	}

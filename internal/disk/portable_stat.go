@@ -9,7 +9,7 @@ import (
 
 var noSync = []error{syscall.EINVAL, syscall.EBADF} // EBADF: AIX, through a read-only descriptor
 
-func describe(fi fs.FileInfo, err error) (Info, error) {
+func infoOf(fi fs.FileInfo, err error) (Info, error) {
 	if err != nil {
 		return Info{}, bare(err)
 	}
