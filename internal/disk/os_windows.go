@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -101,6 +102,9 @@ type osDir struct {
 	heldDir
 	staged extra        // what StageDir created it with
 	busy   atomic.Value // the last name whose rename met no lasting obstacle
+
+	localOnce sync.Once
+	local     bool
 }
 
 func (d *osDir) handle() windows.Handle { return windows.Handle(d.self.Fd()) }
@@ -127,9 +131,12 @@ func (d *osDir) Path() (string, error) {
 // Local is true for NTFS alone. ReFS's file ids need more than our 64 bits, FAT's change with a rename,
 // and a filesystem that only calls itself NTFS may have none, which it shows as 0 or all ones.
 func (d *osDir) Local() bool {
-	path, pathErr := finalPath(d.handle(), byLetter)
-	info, _, infoErr := describe(d.handle())
-	return pathErr == nil && infoErr == nil && isLocal(filesystem(d.handle()), path, info.ID.Inode)
+	d.localOnce.Do(func() {
+		path, pathErr := finalPath(d.handle(), byLetter)
+		info, _, infoErr := describe(d.handle())
+		d.local = pathErr == nil && infoErr == nil && isLocal(filesystem(d.handle()), path, info.ID.Inode)
+	})
+	return d.local
 }
 
 func isLocal(filesystem, path string, id uint64) bool {

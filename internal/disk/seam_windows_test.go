@@ -141,6 +141,28 @@ func TestStagedDirectoryKeepsAttributesAndIsRenamedWhileHeld(t *testing.T) {
 	assert.Equal(t, testkit.Look(t, testkit.Plant(t, sim.Tree{"d/f": "new"})), testkit.Look(t, top))
 }
 
+func TestReplacedDirectoryKeepsItsDACLAndPassesItOn(t *testing.T) {
+	dir := testkit.Plant(t, sim.Tree{"d": sim.Directory}) + `\d`
+	read := func(path string) string {
+		sd, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
+		require.NoError(t, err)
+		return strings.Replace(sd.String(), "D:PAI", "D:P", 1) // AI says only how it was set
+	}
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	require.NoError(t, err)
+	sd, err := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;" + user.User.Sid.String() + ")(A;OICI;FR;;;LS)")
+	require.NoError(t, err)
+	dacl, _, err := sd.DACL()
+	require.NoError(t, errors.Join(err, windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT,
+		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, dacl, nil)))
+	testkit.Need(t, read(dir) == sd.String(), "a filesystem that stores DACLs, which Wine lacks")
+
+	fill := func(staged string) error { return os.WriteFile(staged+"/f", nil, 0o644) }
+	require.NoError(t, atomicfile.ReplaceDir(t.Context(), dir, 0o755, fill))
+	assert.Equal(t, sd.String(), read(dir))
+	assert.Contains(t, read(dir+`\f`), ";FR;;;LS)")
+}
+
 func TestReadOnlyFileIsFlushedAndThenRemoved(t *testing.T) {
 	top := testkit.Plant(t, sim.Tree{"d/f": "x"})
 	require.NoError(t, os.Chmod(top+"/d/f", 0o444))
@@ -177,7 +199,10 @@ func TestExposedFileCanBeReadAndRunAndStaysLocked(t *testing.T) {
 	defer f.Close()
 	require.NoError(t, errors.Join(f.TryLock(true), testkit.ErrorOf(f.Write(program))))
 
-	exposed, err := f.Expose()
+	first, err := f.Expose()
+	require.NoError(t, err)
+	require.NoError(t, first.Close())
+	exposed, err := f.Expose() // as for a second callback
 	require.NoError(t, err)
 	defer exposed.Close()
 	require.True(t, filepath.IsAbs(exposed.Name()), exposed.Name())
