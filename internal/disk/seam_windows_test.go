@@ -164,15 +164,22 @@ func TestReplacedDirectoryKeepsItsDACLAndPassesItOn(t *testing.T) {
 }
 
 func TestReadOnlyFileIsFlushedAndThenRemoved(t *testing.T) {
+	const readOnly = windows.FILE_ATTRIBUTE_READONLY
 	top := testkit.Plant(t, sim.Tree{"d/f": "x"})
 	require.NoError(t, os.Chmod(top+"/d/f", 0o444))
 	d := holdDir(t, top)
 	sub, err := d.OpenDir("d")
 	require.NoError(t, err)
+	injectOpen(t, func(path string, access uint32) error { // Wine lets root write any file
+		if access&windows.FILE_WRITE_DATA != 0 && attributesOf(t, path)&(readOnly|windows.FILE_ATTRIBUTE_DIRECTORY) == readOnly {
+			return windows.STATUS_ACCESS_DENIED
+		}
+		return nil
+	})
 	f, err := sub.Open("f", disk.Flush)
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(f.Sync(), f.Close(), sub.Close()))
-	assert.NotZero(t, attributesOf(t, top+"/d/f")&windows.FILE_ATTRIBUTE_READONLY)
+	assert.NotZero(t, attributesOf(t, top+"/d/f")&readOnly)
 
 	require.NoError(t, errors.Join(os.Chmod(top+"/d", 0o555), d.Writable("d"), d.RemoveAll("d")))
 	assert.Empty(t, testkit.Look(t, top))
