@@ -42,6 +42,10 @@ linters:
       # System calls return bare codes.
       - path: internal/disk/
         linters: [errorlint]
+      # The portable back end keeps no metadata beyond the mode.
+      - path: internal/disk/
+        text: extra is unused
+        linters: [unused]
       # It always releases.
       - source: defer unlock\(\)
         linters: [errcheck]
