@@ -53,8 +53,9 @@ func Replace(t *entry.Target, perm fs.FileMode, fill func(dir string) error) err
 // check looks at the target afresh, and refuses one that may not be replaced.
 func (r *replacement) check() error {
 	t, opts := r.target, r.dir.Call.Opts
+	statErr := t.Stat() // first, or a tree that is parked between the two looks would escape both
 	parked, err := exists(r.dir, names.ParkedOf(t.Base))
-	if err := cmp.Or(err, t.Stat()); err != nil {
+	if err := cmp.Or(statErr, err); err != nil {
 		return err
 	}
 	switch {
