@@ -143,7 +143,7 @@ func removeStaged(p *Pass, d entry.Dir, name, owner string) error {
 		f.Close()
 	}
 	if cannotTell(p.Call, err) {
-		err = CheckStale(d, name)
+		err = CheckStale(d, names.LockFile(name)) // the tree's own time is whatever fill made it
 	}
 	if errs.Ignore(err, fs.ErrNotExist) != nil {
 		return err
