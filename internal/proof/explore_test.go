@@ -22,7 +22,9 @@ import (
 
 // An explorer visits every state in which a crash can leave the simulated disk.
 type explorer struct {
-	filter sim.Hook // between the protocol and the disk, if not nil
+	filter sim.Hook              // between the protocol and the disk, if not nil
+	probe  func(*sim.Disk) error // tries more than Recover on each state, if not nil
+	brief  bool                  // Recover is not crashed in its turn
 	seen   map[string]bool
 	states int
 }
@@ -99,6 +101,11 @@ func (x *explorer) restart(m moment, pending string, p promise, recoveries int) 
 	if err := p.always(state); err != nil {
 		return &loss{err, state, m.trace}
 	}
+	if x.probe != nil {
+		if err := x.probe(m.disk); err != nil {
+			return &loss{err, state, m.trace}
+		}
+	}
 	// A program may restart at once, when a dead writer's B.lock looks alive.
 	waits := []time.Duration{time.Minute}
 	if recoveries > 1 && state["f.lock"] != "" {
@@ -128,7 +135,10 @@ func (x *explorer) restart(m moment, pending string, p promise, recoveries int) 
 	return nil
 }
 
-func recoveries() int {
+func (x *explorer) recoveries() int {
+	if x.brief {
+		return 1
+	}
 	if testkit.Deep() {
 		return 3
 	}
@@ -138,21 +148,24 @@ func recoveries() int {
 // operation explores op on a disk, and returns the first loss.
 func (x *explorer) operation(op operation, d *sim.Disk) *loss {
 	x.seen = map[string]bool{}
+	if op.isSwap {
+		x.probe = otherRestarts
+	}
 	moments, err := x.record(d, nil, func(fsys disk.FS) error { return op.run("", testkit.On(fsys)) })
 	last := moments[len(moments)-1]
 	if err != nil {
 		return &loss{err, d.Tree(), last.trace}
 	}
-	during := promise{"during", op.whole, op.whole}
+	during := promise{"during", op.recoverable, op.whole}
 	if op.isRecover {
 		during.finally = op.done
 	}
 	for _, m := range moments {
-		if l := x.crash(m, during, recoveries()); l != nil {
+		if l := x.crash(m, during, x.recoveries()); l != nil {
 			return l
 		}
 	}
-	return x.crash(last, promise{"returned", op.done, op.done}, recoveries())
+	return x.crash(last, promise{"returned", op.done, op.done}, x.recoveries())
 }
 
 // failOn fails the test on a loss, and keeps the evidence.

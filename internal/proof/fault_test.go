@@ -165,7 +165,7 @@ func faultyOperation(t *testing.T, f *fault, op operation) {
 	}
 	got, story := d.Tree(), f.story(err, d)
 	require.Zero(t, d.Handles(), "a descriptor or a lock leaks: "+story)
-	require.NoError(t, op.whole(got), story)
+	require.NoError(t, op.recoverable(got), story)
 
 	if err == nil {
 		for _, cut := range d.PowerCuts() {
@@ -177,12 +177,23 @@ func faultyOperation(t *testing.T, f *fault, op operation) {
 		require.ErrorAs(t, err, new(*fs.PathError), story)
 	}
 
-	if !f.lasts && !partOfARemoval(f.hit[0], got) {
+	if op.isSwap {
+		for _, cut := range d.PowerCuts() {
+			require.NoError(t, op.recoverable(cut.Tree()), story)
+		}
+	}
+	if !f.lasts && !partOfARemoval(f.hit[0], got) && !op.leavesATreeToRecover(err, got) {
 		require.NoError(t, testkit.Clean(got), story)
 	}
 	d.Age(time.Minute)
 	require.NoError(t, testkit.RecoverDir("", testkit.On(d)), story)
 	require.NoError(t, errors.Join(testkit.Clean(d.Tree()), op.whole(d.Tree())), story)
+}
+
+// leavesATreeToRecover reports whether a swap got so far that it may leave the
+// tree that lost. Short of that, it must clean up after itself.
+func (op operation) leavesATreeToRecover(err error, got sim.Tree) bool {
+	return op.isSwap && (op.isRecover && err != nil || op.before != nil && op.done(got) == nil)
 }
 
 // partOfARemoval reports whether a call may have been a step in removing one of

@@ -16,12 +16,9 @@ import (
 )
 
 func TestFilesystemsThatLackAFeature(t *testing.T) {
-	lacking := func(ops ...sim.Op) atomicfile.Option {
-		return testkit.Hooked(sim.Failing(errors.ErrUnsupported, ops...))
-	}
-
 	t.Run("without syncs or locks, writes work and Lock says so", func(t *testing.T) {
-		dir, bare := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})+"/", lacking(sim.FileSync, sim.DirSync, sim.FileTryLock)
+		dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/"
+		bare := testkit.Lacking(sim.FileSync, sim.DirSync, sim.FileTryLock)
 		require.NoError(t, testkit.WriteFile(dir+"f", bare))
 		require.ErrorIs(t, testkit.ErrorOf(atomicfile.Lock(t.Context(), dir+"f", bare)), errors.ErrUnsupported)
 		assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, testkit.Look(t, dir))
@@ -30,16 +27,16 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 		const young, old = ".f.atomicfile-tmp-1-1", ".f.atomicfile-tmp-1-2"
 		dir := testkit.Plant(t, sim.Tree{young: "", old: "", testkit.Backup1: testkit.OldJSON}) + "/"
 		testkit.Age(t, dir+old, 61*time.Minute)
-		require.NoError(t, testkit.RecoverDir(dir, lacking(sim.FileTryLock)))
+		require.NoError(t, testkit.RecoverDir(dir, testkit.Lacking(sim.FileTryLock)))
 		assert.Equal(t, sim.Tree{young: "", "f": testkit.OldJSON}, testkit.Look(t, dir))
 	})
 	t.Run("without no-replace rename, a hard link serves", func(t *testing.T) {
 		dir := t.TempDir() + "/"
-		require.NoError(t, testkit.WriteFile(dir+"f", atomicfile.IfAbsent(), lacking(sim.DirRenameNew)))
+		require.NoError(t, testkit.WriteFile(dir+"f", atomicfile.IfAbsent(), testkit.Lacking(sim.DirRenameNew)))
 		assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, testkit.Look(t, dir))
 	})
 	t.Run("without either, nothing is overwritten and locks work", func(t *testing.T) {
-		dir, bare := testkit.Plant(t, sim.Tree{testkit.Backup1: testkit.OldJSON})+"/", lacking(sim.DirRenameNew, sim.DirLink)
+		dir, bare := testkit.Plant(t, sim.Tree{testkit.Backup1: testkit.OldJSON})+"/", testkit.Lacking(sim.DirRenameNew, sim.DirLink)
 		require.ErrorIs(t, testkit.WriteFile(dir+"g", atomicfile.IfAbsent(), bare), errors.ErrUnsupported)
 		require.ErrorIs(t, testkit.RecoverDir(dir, bare), errors.ErrUnsupported)
 		unlock, err := atomicfile.TryLock(dir+"f", bare)

@@ -29,7 +29,7 @@ func TestKillAtEachStep(t *testing.T) {
 					return
 				}
 				c.Kill()
-				require.NoError(t, op.whole(testkit.Look(t, dir)), "killed at step %d", n)
+				require.NoError(t, op.whole(unparked(testkit.Look(t, dir))), "killed at step %d", n) // this system may have no exchange
 				_ = os.Chtimes(dir+"/f.lock", time.Time{}, time.Now().Add(-time.Minute))
 				testkit.RecoverAfterKill(t, dir)
 				left := testkit.Look(t, dir)

@@ -23,3 +23,10 @@ func TestWorksUnderALimitOf256Descriptors(t *testing.T) {
 	require.NoError(t, testkit.ErrorOf(testkit.Spawn(t, "frugal", dir).Wait()))
 	assert.Len(t, testkit.Visible(testkit.Look(t, dir)), 300+(1+100+300)+(1+200+400)+(1+31+700))
 }
+
+func TestWideAndDeepTreeIsReplacedWith256Descriptors(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	require.NoError(t, testkit.ErrorOf(testkit.Spawn(t, "frugal tree", dir+"/t").Wait()))
+	assert.Equal(t, newTree, testkit.Look(t, dir))
+}

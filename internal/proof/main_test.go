@@ -3,18 +3,23 @@
 package proof_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/sim"
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Roles{"stop": stopRole, "frugal": frugalRole})
+	testkit.Main(m, testkit.Roles{"stop": stopRole, "frugal": frugalRole, "frugal tree": frugalTreeRole})
 }
 
 // stopRole runs an operation, and waits to be killed at its nth step.
@@ -43,5 +48,25 @@ func frugalRole(args []string) error {
 		atomicfile.WriteFiles(context.Background(), testkit.ManyFiles(args[0]+"/wide/", 400, 200), 0o644, parents),
 		atomicfile.WriteFiles(context.Background(), testkit.ManyFiles(args[0]+"/programs/", 700, 31), 0o755, parents),
 		testkit.RecoverDir(args[0]),
+	)
+}
+
+// frugalTreeRole makes a wide and deep tree with only 256 descriptors, and replaces it in both ways.
+func frugalTreeRole(args []string) error {
+	if err := testkit.LimitDescriptors(256); err != nil {
+		return err
+	}
+	fill := func(dir string) error {
+		err := os.MkdirAll(dir+strings.Repeat("/d", 280), 0o755)
+		for i := range 280 {
+			name := dir + "/" + strconv.Itoa(i)
+			err = cmp.Or(err, os.Mkdir(name, 0o755), os.WriteFile(name+".txt", nil, 0o644))
+		}
+		return err
+	}
+	return errors.Join(
+		atomicfile.ReplaceDir(context.Background(), args[0], 0o755, fill),
+		atomicfile.ReplaceDir(context.Background(), args[0], 0o755, fill, testkit.Lacking(sim.DirExchange)),
+		atomicfile.ReplaceDir(context.Background(), args[0], 0o755, testkit.Filling(testkit.NewPair())),
 	)
 }

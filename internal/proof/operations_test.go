@@ -31,6 +31,8 @@ type operation struct {
 	needsLinks   bool       // it makes or follows a symbolic link
 	isRecover    bool       // however it ends, the next Recover must finish its work
 	unrepeatable bool       // after a killed attempt, a second has nothing to acknowledge
+	isSwap       bool       // it replaces the directory t, whose files must change together
+	parks        bool       // until Recover, the old tree may be parked and its name absent
 	alsoOn       sim.Quirks // a second filesystem to explore it on, where it takes another path
 	// checkError checks an error against the tree that is left. If it is nil,
 	// the operation ends in the three outcomes of a write.
@@ -40,6 +42,8 @@ type operation struct {
 var (
 	oldFile = sim.Tree{"f": testkit.OldJSON}
 	newFile = sim.Tree{"f": testkit.NewJSON}
+	oldTree = testkit.Under("t", testkit.OldPair())
+	newTree = testkit.Under("t", testkit.NewPair())
 	// likeBSD makes the protocol claim a name by a hard link.
 	likeBSD = sim.Quirks{NoRenameNew: true}
 )
@@ -71,6 +75,13 @@ var operations = []operation{
 	{name: "UpdateJSON", before: oldFile, after: newFile, run: updateJSON, alsoOn: likeBSD},
 	{name: "Queue", before: oldFile, after: newFile, run: queueUpdate},
 	{name: "Symlink", before: sim.Tree{"l": "-> old"}, after: sim.Tree{"l": "-> new"}, run: relink, needsLinks: true},
+	{name: "ReplaceDir", before: oldTree, after: newTree, run: replaceDir(), isSwap: true},
+	{name: "ReplaceDir new", after: newTree, run: replaceDir(), isSwap: true},
+	{name: "ReplaceDir IfAbsent", after: newTree, run: replaceDir(atomicfile.IfAbsent()), isSwap: true, unrepeatable: true, alsoOn: likeBSD},
+	{
+		name: "ReplaceDir by two renames", before: oldTree, after: newTree,
+		run: replaceDir(testkit.Lacking(sim.DirExchange)), isSwap: true, parks: true, alsoOn: likeBSD,
+	},
 	{name: "RemoveAll", before: testkit.Subtree(), after: sim.Tree{}, run: removeSubtree},
 	{
 		name:   "Clear",
@@ -89,6 +100,10 @@ var operations = []operation{
 		before: sim.Tree{"f.bak": testkit.OldJSON},
 		after:  oldFile,
 		run:    testkit.RecoverDir, isRecover: true, unrepeatable: true, alsoOn: likeBSD, checkError: reportSaysIt,
+	},
+	{
+		name: "Recover a parked tree", before: testkit.BetweenRenames(), after: oldTree,
+		run: testkit.RecoverDir, isRecover: true, isSwap: true, parks: true, unrepeatable: true, alsoOn: likeBSD, checkError: reportSaysIt,
 	},
 }
 
@@ -137,6 +152,12 @@ func relink(dir string, opts ...atomicfile.Option) error {
 	return atomicfile.Symlink("new", dir+"l", opts...)
 }
 
+func replaceDir(more ...atomicfile.Option) func(string, ...atomicfile.Option) error {
+	return func(dir string, opts ...atomicfile.Option) error {
+		return testkit.ReplaceDir(dir+"t", slices.Concat(opts, more)...)
+	}
+}
+
 func removeSubtree(dir string, opts ...atomicfile.Option) error {
 	return atomicfile.RemoveAll(dir+"t", opts...)
 }
@@ -177,6 +198,9 @@ func (op operation) truthful(err error, got sim.Tree) error {
 	if errors.Is(err, atomicfile.ErrNotDurable) || strings.Contains(err.Error(), "its content remains") {
 		return op.done(got)
 	}
+	if strings.Contains(err.Error(), testkit.Parked) {
+		got = unparked(got)
+	}
 	for name, content := range testkit.Union(op.before, op.after) {
 		if content != sim.Directory && got[name] != op.before[name] {
 			return fmt.Errorf("%s has changed, and the error does not say so", name)
@@ -188,6 +212,9 @@ func (op operation) truthful(err error, got sim.Tree) error {
 // whole checks that each name is as before or as after, that nothing else is
 // to be seen, and that a tree that is being removed is not half there.
 func (op operation) whole(got sim.Tree) error {
+	if op.isSwap {
+		return op.unmixed(got)
+	}
 	got = testkit.Visible(got)
 	for name := range testkit.Visible(testkit.Union(got, op.before, op.after)) {
 		if got[name] != op.before[name] && got[name] != op.after[name] {
@@ -199,6 +226,35 @@ func (op operation) whole(got sim.Tree) error {
 		}
 	}
 	return nil
+}
+
+// unmixed checks that all of t is as before or all as after, and that a parked
+// tree, which Recover may put back, is the whole old one.
+func (op operation) unmixed(got sim.Tree) error {
+	if got[testkit.Parked] != "" && !maps.Equal(testkit.Inside(testkit.Parked, got), testkit.OldPair()) {
+		return errors.New("the parked tree is not whole")
+	}
+	got = testkit.Visible(got)
+	if !maps.Equal(got, testkit.Visible(op.before)) && !maps.Equal(got, op.after) {
+		return errors.New("t is neither the old nor the new tree")
+	}
+	return nil
+}
+
+// recoverable is whole for a tree that Recover has yet to see.
+func (op operation) recoverable(got sim.Tree) error {
+	if op.parks {
+		got = unparked(got)
+	}
+	return op.whole(got)
+}
+
+// unparked returns got with its parked tree standing in for t, if that is absent.
+func unparked(got sim.Tree) sim.Tree {
+	if got["t"] != "" || got[testkit.Parked] == "" {
+		return got
+	}
+	return testkit.Union(got, testkit.Under("t", testkit.Inside(testkit.Parked, got)))
 }
 
 // done checks that the operation has had its effect.

@@ -38,6 +38,7 @@ var Functions = func() map[string]Call {
 	all := map[string]Call{
 		"ReadFile": ReadFile, "ReadJSON": ReadJSON, "Open": Open, "Lock": Lock, "RLock": RLock, "TryLock": TryLock,
 		"Recover": Recover, "Inspect": Inspect, "Clear": Clear, "Symlink": Symlink, "RemoveAll": atomicfile.RemoveAll,
+		"ReplaceDir": ReplaceDir,
 	}
 	maps.Copy(all, Writers)
 	return all
@@ -135,6 +136,11 @@ func Clear(name string, opts ...atomicfile.Option) error {
 // Symlink makes name a link to x.
 func Symlink(name string, opts ...atomicfile.Option) error {
 	return atomicfile.Symlink("x", name, opts...)
+}
+
+// ReplaceDir makes name a directory that holds [NewPair].
+func ReplaceDir(name string, opts ...atomicfile.Option) error {
+	return atomicfile.ReplaceDir(context.Background(), name, 0o755, Filling(NewPair(), opts...), opts...)
 }
 
 // Release unlocks at once what a lock function has returned.

@@ -37,6 +37,43 @@ func Subtree() sim.Tree {
 	return sim.Tree{"t": sim.Directory, "t/a": "A", "t/d": sim.Directory, "t/d/b": "B"}
 }
 
+// The names that the old and the new tree of the directory t have between two
+// renames. They are name format 2, and must never be changed to suit a test.
+const (
+	Parked = ".t.atomicfile-parked"
+	Next   = ".t.atomicfile-next"
+)
+
+// OldPair returns the content of a directory, which shares no file with [NewPair].
+func OldPair() sim.Tree { return sim.Tree{"a": "old a", "d": sim.Directory, "d/b": "old b"} }
+
+// NewPair returns the content that replaces [OldPair].
+func NewPair() sim.Tree { return sim.Tree{"a": "new a", "d": sim.Directory, "d/c": "new c"} }
+
+// Under returns the directory dir, with files in it.
+func Under(dir string, files sim.Tree) sim.Tree {
+	tree := sim.Tree{dir: sim.Directory}
+	for name, content := range files {
+		tree[dir+"/"+name] = content
+	}
+	return tree
+}
+
+// Inside returns what tree has in the directory dir.
+func Inside(dir string, tree sim.Tree) sim.Tree {
+	files := sim.Tree{}
+	for path, content := range tree {
+		if name, ok := strings.CutPrefix(path, dir+"/"); ok {
+			files[name] = content
+		}
+	}
+	return files
+}
+
+// BetweenRenames returns what a crash leaves of the directory t when its old
+// tree is parked, and the new one has not yet taken the name.
+func BetweenRenames() sim.Tree { return Union(Under(Parked, OldPair()), Under(Next, NewPair())) }
+
 // Plant makes files in a new directory, and returns its path.
 func Plant(t *testing.T, files sim.Tree) string {
 	t.Helper()

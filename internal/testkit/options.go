@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -25,6 +26,13 @@ func Through(fsys disk.FS, hook sim.Hook) atomicfile.Option { return On(sim.Inte
 
 // Hooked puts hook between the protocol and the real system.
 func Hooked(hook sim.Hook) atomicfile.Option { return Through(disk.OS(nil), hook) }
+
+// Lacking takes features from the disk that the options before it have chosen.
+func Lacking(ops ...sim.Op) atomicfile.Option {
+	return func(c *entry.Config) {
+		c.FS = sim.Intercept(cmp.Or(c.FS, disk.OS(nil)), sim.Failing(errors.ErrUnsupported, ops...))
+	}
+}
 
 // Transient makes err the one error to retry, on any system.
 func Transient(err error) atomicfile.Option {
