@@ -32,6 +32,11 @@ var commands = map[string]func(ctx context.Context, path string) error{
 		return err
 	},
 	"clear": func(ctx context.Context, path string) error { return atomicfile.Clear(ctx, path, nil) },
+	"clear-briefly": func(ctx context.Context, path string) error {
+		ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+		defer cancel()
+		return probe(func() error { return nil }, atomicfile.Clear(ctx, path, nil))
+	},
 }
 
 func main() {
