@@ -25,7 +25,7 @@ type Lock struct {
 	lock, gate file
 
 	probed    time.Time // when we last looked at the lock from behind the gate
-	foundFree int       // how many times in a row
+	foundFree int       // how many times it was free then
 }
 
 // New returns the lock of the entry base, not yet taken.
@@ -123,31 +123,29 @@ func (l *Lock) pass(takeGate func() error) error {
 }
 
 // A live waiter takes a free lock within 20 ms. One that leaves it free for
-// this many probes, this far apart, has been stopped, as by Ctrl-Z.
+// this many probes, this far apart, has been stopped, as by Ctrl-Z. They need not
+// be in a row, as others who have got past that waiter hold the lock in between.
 const (
 	stalledAfter = 3
 	probeEvery   = 250 * time.Millisecond
 )
 
-// breakStalledGate reports whether the gate's holder has stopped, and then
-// removes the gate, if it may. A mistake costs that waiter only its place.
+// breakStalledGate reports whether the gate's holder was found stopped during this
+// wait. It then removes the gate, if it may. A mistake costs a waiter only its place.
 func (l *Lock) breakStalledGate() bool {
 	if l.probed.IsZero() {
 		l.probed = time.Now()
 	}
-	if time.Since(l.probed) < probeEvery {
-		return false
+	if l.foundFree < stalledAfter && time.Since(l.probed) >= probeEvery {
+		l.probed = time.Now()
+		if l.Probe(entry.Exclusive) == nil {
+			l.foundFree++
+		}
+		if l.foundFree == stalledAfter && l.dir.Raw.Local() {
+			_ = unlink(l.dir, l.gate.name)
+		}
 	}
-	l.probed = time.Now()
-	l.foundFree++
-	if l.Probe(entry.Exclusive) != nil {
-		l.foundFree = 0
-	}
-	stalled := l.foundFree >= stalledAfter
-	if stalled && l.dir.Raw.Local() {
-		_ = unlink(l.dir, l.gate.name)
-	}
-	return stalled
+	return l.foundFree == stalledAfter
 }
 
 // TakeOver is Poll for one who goes from entry to entry. It releases prev, and
