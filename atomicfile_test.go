@@ -316,3 +316,80 @@ func TestReportLogsAsAGroup(t *testing.T) {
 	slog.New(slog.NewTextHandler(&log, nil)).Info("x", "a", report, "b", atomicfile.Report{})
 	assert.Contains(t, log.String(), `a.promoted=[f] a.busy=[g] b="nothing to recover"`)
 }
+
+func TestReportShowsSkippedOnlyIfThereIsAny(t *testing.T) {
+	show := func(r atomicfile.Report) []string {
+		text, err := json.Marshal(r)
+		require.NoError(t, err)
+		return []string{r.String(), r.LogValue().String(), string(text)}
+	}
+	const released = `{"Promoted":["f"],"Removed":null,"Kept":null,"Busy":null`
+	assert.Equal(t, []string{"promoted f", "[promoted=[f]]", released + "}"}, show(atomicfile.Report{Promoted: []string{"f"}}))
+	assert.Equal(t, []string{"promoted f\nskipped d", "[promoted=[f] skipped=[d]]", released + `,"Skipped":["d"]}`},
+		show(atomicfile.Report{Promoted: []string{"f"}, Skipped: []string{"d"}}))
+}
+
+func TestFileThatWasNotCreatedIsInvalid(t *testing.T) {
+	for _, f := range []*atomicfile.File{nil, {}} {
+		assert.Empty(t, f.Name())
+		for _, err := range []error{
+			testkit.ErrorOf(f.Write(nil)), testkit.ErrorOf(f.WriteString("")), testkit.ErrorOf(f.WriteAt(nil, 0)),
+			testkit.ErrorOf(f.Seek(0, 0)), testkit.ErrorOf(f.ReadFrom(strings.NewReader("x"))), f.Commit(), f.Close(),
+		} {
+			require.ErrorIs(t, err, fs.ErrInvalid)
+		}
+	}
+}
+
+// The lock of f is held at first, and in one series each look at the disk fails once, so that waits and retries are logged too.
+// A Queue is left out: it logs on a goroutine of its own, where no caller can recover.
+func TestLoggerThatPanicsLeaksNothing(t *testing.T) {
+	files := testkit.Union(testkit.Subtree(), sim.Tree{"f": testkit.CutJSON, testkit.Backup1: testkit.OldJSON, "l": "-> f"})
+	errBusy := errors.New("busy")
+	for _, c := range [][2]string{
+		{"WriteFile", "l"}, {"WriteFile", "new/f"}, {"WriteFiles", "f"}, {"WriteFiles", "new/f"}, {"Create", "f"}, {"Update", "f"},
+		{"Lock", "f"}, {"RLock", "f"}, {"TryLock", "g"}, {"Symlink", "l"}, {"ReadFile", "l"},
+		{"Recover", "."}, {"Recover", "l"}, {"Inspect", "."}, {"Clear", "."}, {"RemoveAll", "t"},
+	} {
+		// panics runs the function with a logger that panics at its nth step, and reports whether there was one.
+		panics := func(n int, quirks sim.Quirks, flaky bool) (reached bool) {
+			testkit.InBubble(t, files, func(t *testing.T, d *sim.Disk) {
+				d.Imitate(quirks)
+				if !strings.HasPrefix(c[0], "Recover") {
+					unlock := testkit.Hold(t, "f", testkit.On(d))
+					time.AfterFunc(time.Second/10, func() { _ = unlock() })
+				}
+				var steps []string
+				var failed sim.Call
+				on := testkit.Through(d, func(call sim.Call, do func() error) error {
+					retried := call.Op == sim.DirLstat || call.Op == sim.DirReadlink || call.Op == sim.DirMeta || call.Op == sim.FSOpenDir
+					if flaky && retried && !atomicfile.IsTemp(call.Name) && call.Name != "." && call != failed {
+						failed = call
+						return errBusy
+					}
+					failed = sim.Call{}
+					return do()
+				})
+				logger := testkit.OnStep(func(step string) {
+					steps = append(steps, step)
+					if len(steps) == n {
+						panic(step)
+					}
+				})
+				func() {
+					defer func() { reached = recover() != nil }()
+					_ = testkit.Functions[c[0]](c[1], on, logger, testkit.Transient(errBusy), atomicfile.WithParents(0o755))
+				}()
+				time.Sleep(time.Second)
+				assert.Equal(t, len(steps) >= n, reached, "%v %v: the panic is passed on", c, steps)
+				assert.Zero(t, d.Handles(), "%v %v", c, steps[:min(n, len(steps))])
+				assert.NotRegexp(t, `atomicfile-(tmp|lock|gate)|f\.lock`, d.Tree().String(), "%v %v", c, steps[:min(n, len(steps))])
+			})
+			return reached
+		}
+		for n := 1; panics(n, sim.Quirks{}, true); n++ {
+			panics(n, sim.Quirks{}, false)
+			panics(n, sim.Quirks{NoRenameNew: true}, false)
+		}
+	}
+}

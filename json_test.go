@@ -187,3 +187,39 @@ func TestWrongTypeIsNeverGivenAWrongPosition(t *testing.T) {
 	require.ErrorAs(t, err, new(*json.UnmarshalTypeError))
 	assert.NotRegexp(t, "line [123]", err.Error())
 }
+
+type ownMap map[string]int
+
+func (*ownMap) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
+
+// setToZero returns what UpdateJSON leaves in f when its function leaves the zero T.
+func setToZero[T any](t *testing.T, files sim.Tree) string {
+	t.Helper()
+	d := sim.From(files)
+	require.NoError(t, atomicfile.UpdateJSON(t.Context(), "f", 0o644, func(v *T) error {
+		var zero T
+		*v = zero
+		return nil
+	}, testkit.On(d)))
+	require.NoError(t, atomicfile.ReadJSON("f", new(T), testkit.On(d)))
+	return d.Tree()["f"]
+}
+
+func TestUpdateJSONAloneStoresANilMapOrSliceAsEmpty(t *testing.T) {
+	type named map[string]int
+	assert.Equal(t, "{}\n", setToZero[map[string]int](t, nil))
+	assert.Equal(t, "{}\n", setToZero[named](t, sim.Tree{"f": `{"a":1}`}))
+	assert.Equal(t, "[]\n", setToZero[[]int](t, nil))
+	assert.Equal(t, "[]\n", setToZero[[]int](t, sim.Tree{"f": "[\n\t1\n]"}))
+	assert.Equal(t, " null", setToZero[[]int](t, sim.Tree{"f": " null"}), "an unchanged value is not rewritten")
+
+	assert.Equal(t, "null\n", setToZero[ownMap](t, nil))
+	assert.Equal(t, "null\n", setToZero[json.RawMessage](t, nil))
+	assert.Equal(t, "null\n", setToZero[*[]int](t, nil))
+	assert.Equal(t, "null\n", setToZero[any](t, nil))
+	assert.Equal(t, `{"A":null}`+"\n", setToZero[struct{ A []int }](t, nil))
+
+	d := sim.New()
+	require.NoError(t, atomicfile.WriteJSON("f", []int(nil), 0o644, testkit.On(d)))
+	assert.Equal(t, "null\n", d.Tree()["f"])
+}

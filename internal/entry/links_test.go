@@ -2,8 +2,11 @@ package entry_test
 
 import (
 	"context"
+	"io/fs"
 	"maps"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,4 +64,37 @@ func TestNoFollowReplacesTheLink(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{"f": "a", "l": "-> f"})
 	require.NoError(t, atomicfile.Update(context.Background(), dir+"/l", 0o644, testkit.Appending("b"), atomicfile.NoFollow()))
 	assert.Equal(t, sim.Tree{"f": "a", "l": "ab"}, testkit.Look(t, dir))
+}
+
+func TestUpdateOfALinkReadsBesideItAfterAChdir(t *testing.T) {
+	testkit.NeedSymlinks(t)
+	here := testkit.Plant(t, sim.Tree{"f": "here", "l": "-> f"})
+	there := testkit.Plant(t, sim.Tree{"f": "there", "l": "-> f"})
+	t.Chdir(here)
+	unlock := testkit.Hold(t, "l", atomicfile.NoFollow())
+	meanwhile := testkit.OnStep(func(step string) {
+		if step == "waiting" {
+			t.Chdir(there)
+			require.NoError(t, unlock())
+		}
+	})
+	require.NoError(t, atomicfile.Update(t.Context(), "l", 0o644, testkit.Appending("!"), atomicfile.NoFollow(), meanwhile))
+	assert.Equal(t, sim.Tree{"f": "here", "l": "here!"}, testkit.Look(t, here))
+	assert.Equal(t, sim.Tree{"f": "there", "l": "-> f"}, testkit.Look(t, there))
+}
+
+func TestRefusalNamesWhereALinkLeads(t *testing.T) {
+	files := sim.Tree{"store": sim.Directory, "store/f": testkit.OldJSON, "l": "-> store/f", "ll": "-> l", "dangling": "-> store/g"}
+	for function, call := range testkit.Writers {
+		for _, cause := range []error{syscall.EACCES, disk.ErrReadOnly} {
+			readOnly := testkit.Through(sim.From(files), sim.Failing(cause, sim.DirWritable, sim.DirStage))
+			for name, leadsTo := range map[string]string{"l": "store/f", "ll": "store/f", "dangling": "store/g", "store/f": "store/f"} {
+				var err *fs.PathError
+				require.ErrorAs(t, call(name, readOnly, testkit.Rooted(true)), &err)
+				assert.Equal(t, 1, strings.Count(filepath.ToSlash(err.Error()), leadsTo), "%s: %v", function, err)
+				assert.Equal(t, name, filepath.ToSlash(err.Path), function)
+				assert.Equal(t, cause, err.Err, "%s: os.IsPermission looks no deeper", function)
+			}
+		}
+	}
 }

@@ -49,12 +49,12 @@ func Locate(c *Call, how Lookup) (*Target, error) {
 		case how.Follow && t.IsLink():
 			path, err = follow(t)
 		case mustBeDir && t.Exists && !t.Info.Mode.IsDir():
+			t.Dir.Close()
 			err = disk.ErrNotDir
 		default:
 			t.viaLink = links > 0
 			return t, nil
 		}
-		t.Dir.Close()
 		if err != nil {
 			return nil, err
 		}
@@ -79,16 +79,13 @@ func lookUp(c *Call, path string, open Opener) (*Target, error) {
 		return nil, err
 	}
 	t := &Target{Dir: d, Base: base}
-	if err := t.Stat(); err != nil {
-		d.Close()
-		return nil, err
-	}
-	return t, nil
+	return t, OrUndo(t.Stat, d.Raw.Close)
 }
 
-// follow returns the path that a link names.
+// follow returns the path that a link names, and closes its directory.
 func follow(link *Target) (string, error) {
 	d := link.Dir
+	defer d.Close()
 	if err := d.Trust(link.Info); err != nil {
 		return "", err
 	}

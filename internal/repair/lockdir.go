@@ -41,15 +41,22 @@ func (l *lockDir) take(p *leftover.Pass) error {
 	if err != nil {
 		return err
 	}
+	if err := entry.OrUndo(l.keepFresh, func() error { return l.dir.Remove(l.name) }); err != nil {
+		return err
+	}
+	p.Call.Log("locked", l.name)
+	return nil
+}
+
+// keepFresh starts to touch the directory that we have just made.
+func (l *lockDir) keepFresh() error {
 	info, err := l.dir.Lstat(l.name)
 	if err != nil {
-		_ = l.dir.Remove(l.name)
 		return err
 	}
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.touched, l.timer = info.ModTime, time.AfterFunc(touchEvery, l.touch)
-	l.mu.Unlock()
-	p.Call.Log("locked", l.name)
 	return nil
 }
 

@@ -1,0 +1,124 @@
+package entry_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/disk"
+	"github.com/atomicfile/atomicfile/internal/sim"
+	"github.com/atomicfile/atomicfile/internal/testkit"
+)
+
+var errInUse = disk.InUse{Err: syscall.EACCES}
+
+// failingFor fails the calls of one kind on f, for so long from now.
+func failingFor(long time.Duration, err error, op sim.Op) sim.Hook {
+	start := time.Now()
+	return func(c sim.Call, do func() error) error {
+		if c.Op == op && c.Name == "f" && time.Since(start) < long {
+			return err
+		}
+		return do()
+	}
+}
+
+func TestFileOnAShareThatIsInUseOrStaleIsRetried(t *testing.T) {
+	if disk.Windows {
+		t.Skip("Windows has codes of its own")
+	}
+	for _, c := range []struct {
+		function string
+		op       sim.Op
+	}{
+		{"WriteFile", sim.DirRename}, {"WriteFile", sim.DirLstat}, {"WriteFile", sim.DirMeta}, {"WriteFile", sim.DirWritable},
+		{"Update", sim.DirOpen}, {"Update", sim.FileRead}, {"Update", sim.FileStat}, {"RemoveAll", sim.DirRemove},
+		{"ReadFile", sim.FSOpen}, {"ReadFile", sim.FileRead}, {"ReadJSON", sim.FileStat},
+	} {
+		for cause, retried := range map[error]bool{errInUse: true, disk.ErrStale: true, syscall.EACCES: false} {
+			testkit.InBubble(t, sim.Tree{"f": testkit.OldJSON}, func(t *testing.T, d *sim.Disk) {
+				err := testkit.Functions[c.function]("f", testkit.Through(d, failingFor(300*time.Millisecond, cause, c.op)))
+				assert.Equal(t, retried, err == nil, "%v, %#v: %v", c, cause, err)
+				assert.NoError(t, testkit.Clean(d.Tree()))
+			})
+		}
+	}
+	err := testkit.ReadFile("f", atomicfile.WithRetry(0), testkit.Through(sim.New(), sim.Failing(errInUse, sim.FSOpen)))
+	assert.True(t, os.IsPermission(err), "%v", err)
+}
+
+// Linux answers an SMB server's refusal by deleting the target, which goes when it is closed elsewhere.
+func TestRefusedRenameNeverCostsTheNewContent(t *testing.T) {
+	holdsNew := func(tree sim.Tree) (name string) {
+		for name, content := range tree {
+			if content == testkit.NewJSON && !atomicfile.IsTemp(name) {
+				return name
+			}
+		}
+		return ""
+	}
+	for function, call := range testkit.Writers {
+		for _, openFor := range []time.Duration{300 * time.Millisecond, time.Hour} {
+			testkit.InBubble(t, sim.Tree{"f": testkit.OldJSON}, func(t *testing.T, d *sim.Disk) {
+				start, refusals := time.Now(), 0
+				err := call("f", testkit.Rooted(true), testkit.Transient(errInUse), testkit.Through(d, func(c sim.Call, do func() error) error {
+					if c.Op != sim.DirRename || c.Name != "f" || time.Since(start) >= openFor {
+						return do()
+					}
+					refusals++
+					if refusals == 2 {
+						killed := d.Kill()
+						assert.NoError(t, testkit.Recover(".", testkit.On(killed)))
+						assert.NotEmpty(t, holdsNew(killed.Tree()), "%s, killed while it waits", function)
+					}
+					return errInUse
+				}))
+				if openFor < time.Second {
+					require.NoError(t, err, function)
+					assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, testkit.Visible(d.Tree()), function)
+					return
+				}
+				require.NoError(t, testkit.Recover(".", testkit.On(d)))
+				kept := holdsNew(d.Tree())
+				require.True(t, strings.HasPrefix(kept, "f.kept-"), "%s left %v", function, d.Tree())
+				require.ErrorContains(t, err, kept, function)
+				require.ErrorIs(t, err, fs.ErrPermission, function)
+			})
+		}
+	}
+}
+
+func TestIfAbsentKnowsWhoWonWhenAnAnswerIsLost(t *testing.T) {
+	for op, quirks := range map[sim.Op]sim.Quirks{sim.DirLink: {NoRenameNew: true}, sim.DirRenameNew: {}} {
+		for _, answer := range []error{syscall.EEXIST, syscall.ENOENT, syscall.EIO} {
+			for _, function := range []string{"WriteFile", "WriteFiles", "Create"} {
+				d := sim.New().Imitate(quirks)
+				err := testkit.Functions[function]("f", atomicfile.IfAbsent(), testkit.Through(d.Client(), func(c sim.Call, do func() error) error {
+					if err := do(); err != nil || c.Op != op {
+						return err
+					}
+					return answer
+				}))
+				require.NoError(t, err, "%s, %s, %v", function, op, answer)
+				assert.Equal(t, sim.Tree{"f": testkit.NewJSON}, d.Tree())
+			}
+		}
+
+		d := sim.New().Imitate(quirks)
+		err := testkit.WriteFile("f", atomicfile.IfAbsent(), testkit.Through(d.Client(), func(c sim.Call, do func() error) error {
+			if c.Op == op {
+				return errors.Join(testkit.WriteFile("f", testkit.On(d)), do())
+			}
+			return do()
+		}))
+		require.ErrorIs(t, err, fs.ErrExist, "the loser, though its content is the same")
+	}
+}
