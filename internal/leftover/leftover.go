@@ -129,22 +129,23 @@ func (p *Pass) Scan(d entry.Dir, ordinary func(disk.Entry)) (Listing, error) {
 		x, prefixed := strings.CutPrefix(e.Name.Base, "._")
 		return prefixed && isLeftover[x] && e.Type.IsRegular()
 	})
-	ignores, err := ignoresCase(d, found)
+	ignores, err := ignoresCase(d, found, isLeftover)
 	return Listing{found, ignores}, err
 }
 
 // ignoresCase asks d for a leftover under another spelling. It can differ from
 // one directory to the next, so the system or the filesystem does not tell.
-func ignoresCase(d entry.Dir, found []Entry) (bool, error) {
+func ignoresCase(d entry.Dir, found []Entry, listed map[string]bool) (bool, error) {
 	for _, e := range found {
 		name := e.Name.Base
 		i := strings.LastIndexFunc(name, func(r rune) bool { return r < utf8.RuneSelf && unicode.IsLetter(r) })
 		if i < 0 {
 			continue
 		}
-		_, err := d.Lstat(name[:i] + string(name[i]^('a'-'A')) + name[i+1:])
+		other := name[:i] + string(name[i]^('a'-'A')) + name[i+1:]
+		_, err := d.Lstat(other)
 		if !errors.Is(err, fs.ErrNotExist) {
-			return err == nil, errs.Ignore(err, fs.ErrPermission)
+			return err == nil && !listed[other], errs.Ignore(err, fs.ErrPermission)
 		}
 		if _, err := d.Lstat(name); !errors.Is(err, fs.ErrNotExist) { // if it has gone, that proved nothing
 			return false, errs.Ignore(err, fs.ErrPermission)

@@ -32,6 +32,7 @@ type job struct {
 	writersLock lockDir
 	bothLocks   bool // we set out to take the second too
 	busy        bool // someone else holds one of them
+	lockErr     error
 }
 
 func newJob(p *leftover.Pass, d entry.Dir, base string, leftovers []names.Name) *job {
@@ -121,6 +122,9 @@ func (j *job) attempt(a *actor) error {
 		if err := a.do(step); err != nil {
 			return err
 		}
+	}
+	if disk.NoSpace(j.lockErr) && j.stillLost() { // and there is no holder who would see to it
+		return j.lockErr
 	}
 	return nil
 }

@@ -57,12 +57,13 @@ func runBatch(p *leftover.Pass, d entry.Dir, found leftover.Listing, jobs []*job
 		}
 		defer j.unlock()
 		// On a full disk there may be no room for a lock, but still for a link.
-		err := j.tryLocks()
-		j.busy = errors.Is(err, disk.ErrHeld) || disk.NoSpace(err)
-		if j.busy || err == nil {
-			ready = append(ready, j)
+		j.lockErr = j.tryLocks()
+		j.busy = errors.Is(j.lockErr, disk.ErrHeld) || disk.NoSpace(j.lockErr)
+		if j.lockErr != nil && !j.busy {
+			j.fail(j.lockErr)
+			continue
 		}
-		j.fail(errs.Ignore(err, disk.ErrHeld))
+		ready = append(ready, j)
 	}
 	if err := relist(p, d, found.Key, ready...); err != nil {
 		p.Fail(d.Join("."), errs.Ignore(err, fs.ErrNotExist))

@@ -222,6 +222,6 @@ func TestSaveAfterABusyRecoverDoesNotSupersedeTheHistory(t *testing.T) {
 
 func TestRecoverOnAFullDiskStillLendsTheBackup(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{testkit.Backup1: testkit.OldJSON})
-	require.ErrorIs(t, testkit.RecoverDir(dir, testkit.Hooked(sim.Failing(sim.ErrNoSpace, sim.DirMkdir))), sim.ErrNoSpace)
+	require.NoError(t, testkit.RecoverDir(dir, testkit.Hooked(sim.Failing(sim.ErrNoSpace, sim.DirMkdir))))
 	assert.Equal(t, sim.Tree{testkit.Backup1: testkit.OldJSON, "f": testkit.OldJSON}, testkit.Look(t, dir))
 }
