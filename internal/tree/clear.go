@@ -30,7 +30,7 @@ type clearing struct {
 	key      func(name string) string
 	held     *lockfile.Lock            // that of the entry in hand
 	busy     map[string]*lockfile.Lock // by name, those that someone else had
-	removed  map[string]bool
+	done     map[string]bool           // removed, or left to the entry that it is an alias of
 	unsynced bool
 }
 
@@ -39,7 +39,7 @@ type clearing struct {
 func Clear(p *leftover.Pass, d entry.Dir, keep func(name string) bool) {
 	c := &clearing{
 		pass: p, dir: d, bin: bin{dir: d},
-		held: &lockfile.Lock{}, busy: map[string]*lockfile.Lock{}, removed: map[string]bool{},
+		held: &lockfile.Lock{}, busy: map[string]*lockfile.Lock{}, done: map[string]bool{},
 		unsynced: true, // whoever emptied it before us may not have synced
 	}
 	defer c.releaseAll()
@@ -91,11 +91,14 @@ func (c *clearing) list() (found leftover.Listing, err error) {
 }
 
 // unfinished returns the names for another round: those that were busy, and
-// those whose holder made a backup after we had looked.
+// those that are gone but for a backup, made after we had looked or under an alias.
 func (c *clearing) unfinished() []string {
 	again := slices.Sorted(maps.Keys(c.busy))
 	for _, f := range c.families {
-		if c.removed[f.name] && !f.listed && c.busy[f.name] == nil {
+		if !c.done[f.name] || f.listed || c.busy[f.name] != nil {
+			continue
+		}
+		if _, err := c.dir.Lstat(f.name); err != nil {
 			again = append(again, f.name)
 		}
 	}
@@ -122,10 +125,8 @@ func (c *clearing) round(unwanted []string) error {
 			continue
 		}
 		delete(c.busy, name)
-		c.removed[name], c.unsynced = err == nil, true
-		if err != nil {
-			c.pass.Fail(c.dir.Join(name), errs.Ignore(err, errAlias))
-		}
+		c.done[name], c.unsynced = err == nil, true
+		c.pass.Fail(c.dir.Join(name), err)
 		if len(c.bin.retired) >= maxRetired {
 			c.flush()
 		}
@@ -153,7 +154,7 @@ func (c *clearing) lock(name string, mayLineUp bool) error {
 // first and each durably, so that after a crash Recover cannot put an older
 // content in the place of a newer.
 func (c *clearing) removeFamily(name string) error {
-	if err := c.confirm(name); err != nil {
+	if alias, err := c.isAlias(name); alias || err != nil {
 		return err
 	}
 	ordered, err := oldestFirst(c.dir, c.families[c.key(name)].leftovers)
@@ -168,23 +169,18 @@ func (c *clearing) removeFamily(name string) error {
 	return c.bin.remove(name)
 }
 
-// errAlias means that a name leads to an entry that is listed under another, as
-// where the two Unicode spellings of a letter count as one.
-var errAlias = errors.New("another entry's name")
-
-// confirm guards against removing an entry that keep was not asked about. If
-// only its leftovers were listed and yet it is there, it is new, or an alias.
-func (c *clearing) confirm(name string) error {
+// isAlias guards against removing an entry that keep was not asked about. If only
+// its leftovers were listed and yet it is there, it is new, or it is listed under
+// another name, as where the two Unicode spellings of a letter count as one.
+func (c *clearing) isAlias(name string) (bool, error) {
 	if c.families[c.key(name)].listed {
-		return nil
+		return false, nil
 	}
 	if _, err := c.dir.Lstat(name); err != nil {
-		return errs.Ignore(err, fs.ErrNotExist)
+		return false, errs.Ignore(err, fs.ErrNotExist)
 	}
-	if _, err := c.list(); err != nil || c.families[c.key(name)].listed {
-		return err
-	}
-	return errAlias
+	_, err := c.list()
+	return !c.families[c.key(name)].listed, err
 }
 
 // flush makes the removals so far durable, and frees their space.
