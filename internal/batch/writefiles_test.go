@@ -76,3 +76,22 @@ func TestWriteFiles(t *testing.T) {
 		assert.Equal(t, []int{500, 2}, []int{calls[sim.FileSync], calls[sim.DirSync]})
 	})
 }
+
+func TestNameThatIsBothFileAndDirectoryEndsAsInALoop(t *testing.T) {
+	parents := atomicfile.WithParents(0o755)
+	for _, names := range [][]string{
+		{"a", "a/b"}, {"a/b", "a"}, {"a", "a/b/c"}, {"d/a", "d/./a/b"}, {"d/a", "x", "d/a/b", "d/c"}, {"a", "a/../b"}, {"l", "a/b"}, {"a", "l/b"},
+	} {
+		batch, loop := sim.From(sim.Tree{"l": "-> a"}), sim.From(sim.Tree{"l": "-> a"})
+		err := atomicfile.WriteFiles(t.Context(), func(yield func(string, []byte) bool) {
+			for _, name := range names {
+				yield(name, []byte(testkit.NewJSON))
+			}
+		}, 0o644, parents, testkit.On(batch))
+		for _, name := range names {
+			want := testkit.WriteFile(name, parents, testkit.On(loop))
+			assert.Equal(t, want == nil, testkit.ErrorFor(err, name) == nil, "%s of %v: %v", name, names, err)
+		}
+		assert.Equal(t, loop.Tree(), batch.Tree(), names)
+	}
+}

@@ -352,3 +352,43 @@ func TestLaterWriteOfARelativeNameSupersedesAFailedEncoding(t *testing.T) {
 	q.WriteJSON("f", 1, 0o644)
 	require.NoError(t, q.Close(t.Context()))
 }
+
+// The disk stalls at each of an update's calls in turn.
+func TestCloseReturnsOnTimeWhereverTheDiskStalls(t *testing.T) {
+	for n, reached := 1, true; reached; n++ {
+		testkit.InBubble(t, sim.Tree{"f": "1"}, func(t *testing.T, d *sim.Disk) {
+			calls, start := 0, time.Now()
+			q := atomicfile.NewQueue(testkit.Rooted(true), testkit.Through(d, func(_ sim.Call, do func() error) error {
+				calls++
+				if calls == n {
+					time.Sleep(time.Minute)
+				}
+				return do()
+			}))
+			result := q.Update("f", 0o644, testkit.Increment)
+			err := q.Close(testkit.Within(t, 200*time.Millisecond))
+			assert.Less(t, time.Since(start), 300*time.Millisecond, "call %d", n)
+			time.Sleep(time.Hour)
+			synctest.Wait()
+			reached = calls >= n
+			if reached {
+				require.ErrorIs(t, testkit.ErrorFor(err, "f"), context.DeadlineExceeded, "call %d", n)
+			}
+			assert.Equal(t, <-result == nil, d.Tree()["f"] == "2", "call %d", n)
+			assert.NoError(t, testkit.Clean(d.Tree()), "call %d", n)
+		})
+	}
+}
+
+func TestZeroQueueWorks(t *testing.T) {
+	dir := t.TempDir()
+	var q, unused atomicfile.Queue
+	var first sync.WaitGroup
+	first.Go(func() { q.WriteFile(dir+"/a", []byte("a"), 0o644) })
+	first.Go(func() { q.WriteJSON(dir+"/b", 1, 0o644) })
+	first.Go(func() { q.Update(dir+"/c", 0o644, testkit.Increment) })
+	first.Wait()
+	require.NoError(t, errors.Join(q.Flush(t.Context()), q.Close(t.Context()), unused.Close(t.Context())))
+	assert.Equal(t, sim.Tree{"a": "a", "b": "1\n", "c": "1"}, testkit.Look(t, dir))
+	require.ErrorIs(t, <-unused.WriteFile(dir+"/d", nil, 0o644), fs.ErrClosed)
+}
