@@ -27,6 +27,11 @@
 // Among racing writers the last rename wins. To change a file without losing
 // another process's change, use [Update] or [UpdateJSON]. To save from many
 // goroutines in order, and to finish those saves at shutdown, use a [Queue].
+//
+// # Several files
+//
+// [WriteFiles] replaces many files fast, each on its own. Files that must change
+// together go in a directory, which [ReplaceDir] replaces as a whole.
 package atomicfile
 
 import (

@@ -45,7 +45,8 @@ func Create(name string, perm fs.FileMode, opts ...Option) (*File, error) {
 	return f, nil
 }
 
-// Name returns the name that was given to [Create].
+// Name returns the name that was given to [Create]. That is the target, which
+// has its old content until Commit. To check the new, use [BeforeCommit].
 func (f *File) Name() string {
 	if !f.created() {
 		return ""

@@ -22,8 +22,9 @@ import (
 // If ctx ends first, the error matches both [ErrLocked] and the context's
 // error. On a filesystem without locks it is [errors.ErrUnsupported].
 //
-// The unlock function always releases the lock, and may be called twice. It
-// also removes the lock file; one that stays behind harms no one.
+// The unlock function always releases the lock, and may be called twice. On a
+// local disk it also removes the lock file. On shares and FUSE that file stays,
+// and must not be deleted while the lock is in use.
 func Lock(ctx context.Context, name string, opts ...Option) (unlock func() error, err error) {
 	return takeLock(newCall(ctx, "lock", name, opts), entry.Exclusive, (*lockfile.Lock).Wait)
 }

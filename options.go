@@ -38,9 +38,10 @@ func newCall(ctx context.Context, op, name string, opts []Option) *entry.Call {
 	return &entry.Call{Opts: newOptions(opts), Ctx: ctx, Op: op, Name: name}
 }
 
-// IfAbsent makes the writers and [Symlink] create only. Of any number of
-// racing creators one wins, and the others get [fs.ErrExist]. On a filesystem
-// that cannot promise that, the error is [errors.ErrUnsupported].
+// IfAbsent makes the writers, [Symlink] and [ReplaceDir] create only. Of any
+// number of racing creators one wins, and the others get [fs.ErrExist]. On a
+// filesystem that cannot promise that, the error is [errors.ErrUnsupported],
+// except in ReplaceDir, which may then replace a directory that is empty.
 //
 // In [Update], [UpdateJSON] and a [Queue] it is [fs.ErrInvalid].
 func IfAbsent() Option { return func(o *options) { o.IfAbsent = true } }
@@ -50,21 +51,27 @@ func IfAbsent() Option { return func(o *options) { o.IfAbsent = true } }
 // is still synced.
 func IfChanged() Option { return func(o *options) { o.IfChanged = true } }
 
-// ExactPerm makes the writers give the file exactly perm, whatever the umask
-// and its old mode and ACL, and lets them replace a read-only file. On Windows
-// perm decides only whether the file is read-only, and the DACL stays.
+// ExactPerm makes the writers and [ReplaceDir] give the result exactly perm,
+// whatever the umask and its old mode and ACL, and lets the writers replace a
+// read-only file. On Windows perm decides only whether the file is read-only,
+// and the DACL stays.
 func ExactPerm() Option { return func(o *options) { o.ExactPerm = true } }
 
-// NoFollow makes the writers replace a symbolic link itself, not the file that
-// it names, and the lock functions guard the link itself.
+// NoFollow makes the writers and [ReplaceDir] replace a symbolic link itself,
+// not what it names, and the lock functions guard the link itself.
 func NoFollow() Option { return func(o *options) { o.NoFollow = true } }
 
 // NoDirSync makes the writers and [Symlink] skip the directory sync. After a
-// power cut the file is whole, but may be the old one.
+// power cut the file is whole, but may be the old one. Directories that
+// [WithParents] creates are still synced.
 func NoDirSync() Option { return func(o *options) { o.NoDirSync = true } }
 
-// NoSync makes the writers, [Symlink], [RemoveAll] and [Clear] skip every
-// sync. They are then safe against a crash of the process only.
+// NoSync makes the writers, [Symlink], [ReplaceDir], [RemoveAll] and [Clear]
+// skip every sync. They are then safe against a crash of the process only.
+//
+// That goes for the directories that [WithParents] creates too, and a power cut
+// that takes one away takes any durable write in it. So create them in a call
+// without NoSync, if they are to hold both kinds of file.
 func NoSync() Option { return func(o *options) { o.NoSync = true } }
 
 // BeforeCommit makes the writers show each new file to fn, once it has its
@@ -87,8 +94,8 @@ func BeforeCommit(fn func(name string, staged *os.File) error) Option {
 	return func(o *options) { o.BeforeCommit = append(o.BeforeCommit, fn) }
 }
 
-// WithParents makes the writers, [Symlink] and the lock functions create
-// missing parent directories, durably, with perm less the umask.
+// WithParents makes the writers, [Symlink], [ReplaceDir] and the lock functions
+// create missing parent directories, durably, with perm less the umask.
 func WithParents(perm fs.FileMode) Option {
 	return func(o *options) { o.Parents, o.ParentPerm = true, perm }
 }
@@ -99,9 +106,9 @@ func WithRoot(root *os.Root) Option {
 	return func(o *options) { o.FS, o.Rooted, o.NilRoot = disk.OS(root), true, root == nil }
 }
 
-// WithRetry sets, for every function, how long a step is retried on Windows
-// while another program has the file open. The default is 5 seconds, and 0
-// means one attempt. Other systems always make one attempt.
+// WithRetry sets, for every function, how long a step is retried while another
+// program has the file open, on Windows or on an SMB share, or has just replaced
+// it on NFS. The default is 5 seconds, and 0 means one attempt.
 func WithRetry(budget time.Duration) Option { return func(o *options) { o.Budget = budget } }
 
 // WithLogger makes every function log its steps and waits at the debug level,
@@ -118,6 +125,9 @@ func WithIndent(indent string) Option { return func(o *options) { o.Indent = ind
 // backups. The pattern must match the whole base name, with the target's as
 // group 1. Recover never deletes these files. If their target is missing, it
 // moves the newest by modification time into its place.
+//
+// A target that is there but torn is restored only with [WithValidator], as
+// nothing else tells Recover what sound content is for that writer.
 //
 // The option may be repeated.
 func WithBackups(pattern *regexp.Regexp) Option {

@@ -68,5 +68,6 @@ func (q *Queue) Flush(ctx context.Context) error { return q.queue().Flush(ctx) }
 
 // Close is [Queue.Flush] that also refuses new requests with [fs.ErrClosed].
 // If ctx ends first, it abandons the waits for locks and the requests that have
-// not started, which then fail. A replacement under way is left to finish.
+// not started, which then fail, and returns even if the disk has stalled. A
+// replacement under way is left to finish.
 func (q *Queue) Close(ctx context.Context) error { return q.queue().Close(ctx) }

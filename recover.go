@@ -23,9 +23,13 @@ import (
 //
 // The path is a directory, searched to any depth without following the symbolic
 // links in it, or one target, which may be missing. Nothing there at all is not
-// an error. Recover touches only names that it recognises exactly:
+// an error. A file that is a link out of the directory has its leftovers where the
+// link leads, so recover it by its own name too.
 //
-//   - This package's temps, locks and retired entries go once their owner is dead.
+// Recover touches only names that it recognises exactly:
+//
+//   - This package's temps, locks, and staged and retired trees go once their
+//     owner is dead. A directory that [ReplaceDir] had moved aside is put back.
 //   - The backups of the two-rename writer (safeWriteJson, of the Roo Code editor
 //     extensions) restore a target that is missing or damaged. Those that the
 //     target supersedes are removed, with that writer's temps.
@@ -35,8 +39,13 @@ import (
 // It never destroys what could be the only copy of saved data: it reports such
 // a file as kept, and may rename it <target>.kept-<digits>. It never waits for
 // a lock, is safe beside live writers and other Recovers, and can itself be
-// killed and run again. An error ends the work on one target but not on the
-// rest. The errors come back joined, and the Report holds all the same.
+// killed and run again.
+//
+// An error is worth refusing to start for. It means that the path itself cannot
+// be read, that a lost or damaged file could not be put back, an I/O error, or
+// that ctx ended. Tidying that the caller may not do is reported as skipped. An
+// error ends the work on one target but not on the rest. The errors come back
+// joined, and the Report holds all the same.
 func Recover(ctx context.Context, path string, opts ...Option) (Report, error) {
 	always := func(o *options) { o.NoSync = false } // what it puts back must stay
 	return search(newCall(ctx, "recover", path, append(slices.Clip(opts), always)), false)
@@ -49,8 +58,9 @@ func Inspect(ctx context.Context, path string, opts ...Option) (Report, error) {
 	return search(newCall(ctx, "inspect", path, opts), dry)
 }
 
-// IsTemp reports whether the last element of name is a temp, a lock or a
-// retired entry of this package, which watchers and listings should skip.
+// IsTemp reports whether the last element of name is a temp, a lock, or a staged
+// or retired tree of this package, which watchers, listings and walks should
+// skip. It is false for what may be the only copy of something.
 func IsTemp(name string) bool { return names.Parser{}.Parse(filepath.Base(name)).Kind.Ours() }
 
 // search recovers whatever c names.

@@ -104,11 +104,16 @@ func ReplaceDir(ctx context.Context, name string, perm fs.FileMode, fill func(di
 // RemoveAll removes the named file, link or tree in one step: after a crash it
 // is whole or gone, never half there. A missing entry is not an error.
 //
-// It renames the entry to a retired name, syncs the directory, and deletes it.
-// After nil, the entry stays gone through a power cut. After [ErrNotDurable] it
-// is gone, but may come back whole. If only the deleting fails, the error says
-// so and names what remains. [Recover] deletes what either case, or a crash,
-// leaves. Any other error means that nothing has changed.
+// It renames a tree to a retired name, syncs the directory, and deletes it,
+// read-only directories included. It stops at a mount point. After nil, the
+// entry stays gone through a power cut. After [ErrNotDurable] it is gone, but may
+// come back whole. If only the deleting fails, the error says so and names what
+// remains. [Recover] deletes what either case, or a crash, leaves. Any other
+// error means that nothing has changed.
+//
+// There is one exception. On overlayfs a directory that came with the image
+// cannot be renamed, so it is deleted where it lies. A crash can leave part of
+// it, and so can an error, which then says so.
 func RemoveAll(name string, opts ...Option) error {
 	c := newCall(context.Background(), "remove", name, opts)
 	_, last := filepath.Split(strings.TrimRight(filepath.ToSlash(name), "/"))
@@ -133,6 +138,9 @@ func RemoveAll(name string, opts ...Option) error {
 // (with [NoFollow] for a symbolic link). Entries in use do not hold up the
 // others, and are waited for until ctx ends. Concurrent calls each apply their
 // own keep. A failed entry does not stop the rest; the errors come back joined.
+//
+// It works on a full disk. There it goes without an entry's lock if there is no
+// lock file and no room for one.
 //
 // This package's live locks and temps stay. Whatever [Recover] recognises as
 // belonging to a name, such as a backup, shares that name's fate: keep is asked
