@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/atomicfile/atomicfile/internal/errs"
 )
 
 // isLiteral reports whether Windows takes path as it is. Any other it cleans, and drops the dots and spaces at its end.
@@ -18,7 +20,7 @@ func isLiteral(path string) bool {
 // EntryName returns the name that the system gives to the last element of a path.
 func EntryName(above, base string) (string, error) {
 	if strings.Contains(base, ":") {
-		return "", fmt.Errorf("%w: a colon names a stream of a file, not a file", fs.ErrInvalid)
+		return "", fmt.Errorf("%w: a colon names a stream of a file, which %w", fs.ErrInvalid, errs.ErrNotReplaceable)
 	}
 	if isLiteral(above) {
 		return base, nil

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,11 +102,16 @@ func TestEntryName(t *testing.T) {
 	assert.ErrorIs(t, testkit.ErrorOf(disk.EntryName(`d\`, "f:s")), fs.ErrInvalid)
 }
 
-func TestStreamNameIsRefusedByEveryFunction(t *testing.T) {
+func TestStreamNameIsRefusedByAllButTheReaders(t *testing.T) {
 	top := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	for function, call := range testkit.Functions {
-		assert.ErrorIs(t, call(top+"/f:s"), fs.ErrInvalid, function)
+		want := fs.ErrInvalid
+		if slices.Contains([]string{"ReadFile", "ReadJSON", "Open"}, function) {
+			want = fs.ErrNotExist
+		}
+		assert.ErrorIs(t, call(top+"/f:s"), want, function)
 	}
+	assert.ErrorIs(t, testkit.WriteFile(top+"/f:s"), atomicfile.ErrNotReplaceable)
 	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, top))
 }
 

@@ -43,9 +43,7 @@ func OpenFile(c *Call) (disk.File, error) {
 
 // openPath opens c's name by its path, as its directory need not be readable.
 func openPath(c *Call) (disk.File, error) {
-	above, base, slash := split(c.Name)
-	_, nameErr := disk.EntryName(above, base)
-	if err := cmp.Or(c.Check(), nameErr); err != nil {
+	if err := c.Check(); err != nil {
 		return nil, err
 	}
 	// Look first, because merely opening a device can have an effect.
@@ -53,6 +51,7 @@ func openPath(c *Call) (disk.File, error) {
 	if err == nil && info.Mode&fs.ModeSymlink != 0 {
 		info, err = stat(c)
 	}
+	_, _, slash := split(c.Name)
 	switch {
 	case errors.Is(err, planted{}):
 		return nil, err
