@@ -66,7 +66,8 @@ func main() {
 		check(pprof.StartCPUProfile(must(os.Create(*profile))))
 		defer pprof.StopCPUProfile()
 	}
-	fmt.Printf("%s, %d cores, %s, in %s\n\n", runtime.Version(), runtime.NumCPU(), shell("uname -sr"), shell("findmnt -no FSTYPE -T \"$1\"", top))
+	filesystem := shell(`findmnt -no FSTYPE -T "$1"`, top)
+	fmt.Printf("%s, %d cores, %s, in %s\n\n", runtime.Version(), runtime.NumCPU(), shell("uname -sr"), filesystem)
 	fmt.Println("| Work | Ours | Against | Its promise | Its time | We are (quartiles) |\n|---|---|---|---|---|---|")
 	for _, c := range contests {
 		if wanted(c.work) {

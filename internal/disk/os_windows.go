@@ -80,9 +80,6 @@ func (s osFS) Lstat(path string) (Info, error) {
 
 // Open shares deletion, as os.Open does not, so a reader blocks no writer.
 func (s osFS) Open(path string) (File, error) {
-	if _, err := EntryName(filepath.Split(path)); err != nil {
-		return nil, err
-	}
 	open := openShared
 	if s.root != nil {
 		open = s.root.Open

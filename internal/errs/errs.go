@@ -56,4 +56,4 @@ type refusal struct{ err error }
 
 func (r refusal) Error() string      { return r.err.Error() }
 func (r refusal) As(target any) bool { return errors.As(r.err, target) }
-func (r refusal) Is(kind error) bool { return kind != ErrNotDurable && errors.Is(r.err, kind) } //nolint:errorlint // as errors.Is compares
+func (r refusal) Is(kind error) bool { return kind != ErrNotDurable && errors.Is(r.err, kind) }
