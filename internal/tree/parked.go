@@ -182,8 +182,8 @@ func moveTree(d entry.Dir, from, to string) error {
 // exists takes a name that is too long for one that is not there.
 func exists(d entry.Dir, name string) (bool, error) {
 	_, err := d.Lstat(name)
-	if len(name) > names.MaxName && err != nil { // Windows has another code for that
-		return false, nil
+	if len(name) > names.MaxName { // Windows has another code for that
+		return err == nil, nil
 	}
 	return err == nil, errs.Ignore(err, fs.ErrNotExist, syscall.ENAMETOOLONG)
 }

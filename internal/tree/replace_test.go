@@ -43,10 +43,10 @@ func eachWay(t *testing.T, test func(t *testing.T, way atomicfile.Option)) {
 
 // atStep calls do when a step is logged for the first time.
 func atStep(step string, do func()) atomicfile.Option {
-	once := sync.OnceFunc(do)
+	var once sync.Once
 	return testkit.OnStep(func(logged string) {
 		if logged == step {
-			once()
+			once.Do(do)
 		}
 	})
 }
