@@ -164,7 +164,7 @@ func TestPiledUpRequestsShareAReplacementAndNamesGoInParallel(t *testing.T) {
 		}
 		require.NoError(t, q.Flush(t.Context()))
 		assert.Equal(t, 20, d.renames, "for each name, the first and then the rest")
-		assert.Equal(t, 2*time.Second, time.Since(start))
+		assert.InDelta(t, 2*time.Second, time.Since(start), float64(50*time.Millisecond), "Windows confirms a missing file first")
 		assert.Equal(t, "10", d.disk.Tree()["7"])
 	})
 }
