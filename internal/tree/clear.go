@@ -72,7 +72,7 @@ func (c *clearing) run(keep func(name string) bool) error {
 		if len(c.busy) > 0 {
 			pause.Sleep(ctx)
 			if ctx.Err() != nil {
-				return nil // each busy entry has an error of its own
+				return nil //nolint:nilerr // each busy entry has an error of its own
 			}
 		}
 		began := time.Now()
