@@ -45,7 +45,7 @@ var roles = map[string]func(ctx context.Context, path string, args []string) err
 		return atomicfile.Update(ctx, path, 0o644, addOne, stopAt(ctx, args[0]))
 	},
 	"replace": func(ctx context.Context, path string, _ []string) error {
-		return keepOn(ctx, 5, func() error { return atomicfile.ReplaceDir(context.Background(), path, 0o755, fillPair(rand.Text())) })
+		return keepOn(ctx, 4, func() error { return atomicfile.ReplaceDir(context.Background(), path, 0o755, fillPair(rand.Text())) })
 	},
 	"half fill": func(ctx context.Context, path string, _ []string) error {
 		return atomicfile.ReplaceDir(ctx, path, 0o755, func(dir string) error {

@@ -120,15 +120,22 @@ func checkProcessLocks(p *place) {
 }
 
 func checkTurns(p *place) {
-	for turn := range 10 {
-		// A plain read in between fills this client's cache with what is about to be stale.
-		_, _ = os.ReadFile(p.from(turn+1, "counter"))
-		if !p.needs(p.has.locks, atomicfile.Update(p.ctx, p.from(turn, "counter"), 0o644, addOne)) {
+	// Before each turn, the other client fills its cache with what is about to be stale: first, that there is no file.
+	looks := []func(path string){
+		func(path string) { exists(path) },
+		func(path string) { _, _ = os.ReadFile(path) },
+		func(path string) { _, _ = atomicfile.ReadFile(path) },
+	}
+	for turn := range 6 {
+		mine, theirs := p.from(turn, "counter"), p.from(turn+1, "counter")
+		looks[turn/2](theirs)
+		if !p.needs(p.has.locks, atomicfile.Update(p.ctx, mine, 0o644, addOne)) {
 			p.lists()
 			return
 		}
+		p.counts(theirs, turn+1)
+		p.counts(mine, turn+1)
 	}
-	p.counts(p.path("counter"), 10)
 }
 
 // keepRecovering runs Recover from each mount in turn. It rests for as long as it worked, to leave time for the others.

@@ -15,4 +15,6 @@ func kindOf(dir int) fsKind {
 // Refresh does nothing, as these systems have no call for it.
 func (d *osDir) Refresh(string) {}
 
+func closePromptly(int) {}
+
 func (f *osFile) lockSMB(shared bool) error { return f.flock(shared) }

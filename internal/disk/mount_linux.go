@@ -25,10 +25,18 @@ func kindOf(dir int) fsKind {
 // Refresh starts with the directory, as a change there is what makes a client look its names up again.
 func (d *osDir) Refresh(name string) {
 	const flags = unix.AT_STATX_FORCE_SYNC | unix.AT_SYMLINK_NOFOLLOW
+	// That a name is absent, SMB remembers until someone tries to create it. This try is sure to fail.
+	_ = unix.Linkat(d.fd(), ".", d.fd(), name, 0)
 	var st unix.Statx_t
 	for _, entry := range []string{".", name} {
 		_ = again(func() error { return unix.Statx(d.fd(), entry, flags, unix.STATX_BASIC_STATS, &st) })
 	}
+}
+
+// closePromptly stops Linux from keeping a file on an SMB share open after its close, and serving later opens from it.
+// Samba may not tell that the file was replaced meanwhile. Any locking call will do, and this one changes nothing.
+func closePromptly(fd int) {
+	_ = unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Start: smbLockByte - 1, Len: 1})
 }
 
 // An smbLock is this process's lock on a file on an SMB share.

@@ -33,7 +33,8 @@ func (d *osDir) Local() bool { return d.kind() == localFS }
 
 // explain marks an error whose code has a meaning of its own on this filesystem.
 func (d *osDir) explain(err error) error {
-	if (err == unix.EACCES || err == unix.EBUSY) && d.kind() == smbFS {
+	// EINVAL is Samba's answer while this client still has open a file that the name no longer leads to.
+	if (err == unix.EACCES || err == unix.EBUSY || err == unix.EINVAL) && d.kind() == smbFS {
 		return InUse{err}
 	}
 	return err

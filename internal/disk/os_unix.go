@@ -118,9 +118,13 @@ func (s osFS) Open(path string) (File, error) {
 	if errors.Is(err, unix.EWOULDBLOCK) { // see openat
 		f, err = open(path, os.O_RDONLY, 0)
 	}
+	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EINVAL) { // of a regular file, these are SMB's; see explain
+		return nil, InUse{bare(err)}
+	}
 	if err != nil {
 		return nil, bare(err)
 	}
+	closePromptly(int(f.Fd())) // cheaper than asking whether it is needed
 	return &osFile{f: f}, nil
 }
 
@@ -149,7 +153,10 @@ func (d *osDir) openat(name string, flag int) (int, error) {
 		// Not a FIFO, but a file that a file server has a lease on.
 		fd, err = openAt(d.fd(), name, flag)
 	}
-	if err == unix.EBUSY { // but EACCES is a true refusal here, also on SMB
+	if err == nil && d.kind() == smbFS {
+		closePromptly(fd)
+	}
+	if err != unix.EACCES { // which is a true refusal here, also on SMB
 		err = d.explain(err)
 	}
 	return fd, err
