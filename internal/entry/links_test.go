@@ -4,6 +4,7 @@ import (
 	"context"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -97,4 +98,16 @@ func TestRefusalNamesWhereALinkLeads(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestClosedDirectoryBehindALinkIsNamed(t *testing.T) {
+	d := sim.From(sim.Tree{"store": sim.Directory, "l": "-> store/f"})
+	err := testkit.WriteFile("l", testkit.Through(d, func(c sim.Call, do func() error) error {
+		if c.Op == sim.FSOpenDir && c.Name != "" {
+			return syscall.EACCES
+		}
+		return do()
+	}))
+	assert.True(t, os.IsPermission(err), err)
+	assert.ErrorContains(t, err, filepath.FromSlash("store/f"))
 }

@@ -1,6 +1,7 @@
 package entry
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,6 +43,9 @@ func Locate(c *Call, how Lookup) (*Target, error) {
 			return nil, errDirectory
 		}
 		t, err := lookUp(c, path, how.Open)
+		if links > 0 && errors.Is(err, fs.ErrPermission) {
+			return nil, behindLink{err, tidy(path)}
+		}
 		if err != nil {
 			return nil, err
 		}
