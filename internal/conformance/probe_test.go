@@ -95,7 +95,7 @@ func renameHides(p *place, rounds int, limit time.Duration) bool {
 	p.put("control", "old")
 	var missed atomic.Bool
 	stop := p.repeat(func() error {
-		_, err := os.ReadFile(p.path("control"))
+		_, err := atomicfile.ReadFile(p.path("control"))
 		if errors.Is(err, fs.ErrNotExist) {
 			missed.Store(true)
 		}

@@ -14,8 +14,15 @@ import (
 // fillPair makes two files that belong together. One is read-only, as that is harder to sync and to delete.
 func fillPair(version string) func(dir string) error {
 	return func(dir string) error {
+		// Without O_EXCL, SMB creates the file and then refuses to open it.
+		key, err := os.OpenFile(filepath.Join(dir, "key"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+		if err != nil {
+			return err
+		}
+		_, err = key.WriteString(version)
 		return errors.Join(
-			os.WriteFile(filepath.Join(dir, "key"), []byte(version), 0o444),
+			err,
+			key.Close(),
 			os.Mkdir(filepath.Join(dir, "public"), 0o755),
 			os.WriteFile(filepath.Join(dir, "public", "certificate"), []byte(version), 0o644),
 		)

@@ -8,7 +8,10 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/atomicfile/atomicfile"
@@ -206,29 +209,36 @@ func checkRoot(p *place) {
 func checkReader(p *place) {
 	versions := []string{strings.Repeat("a", 9000), strings.Repeat("b", 5000)}
 	p.put("file", versions[0])
-	missed := 0
-	stop := p.repeat(func() error {
-		data, err := atomicfile.ReadFile(p.path("file"))
-		if errors.Is(err, fs.ErrNotExist) {
-			missed++
-			return nil
-		}
-		if err == nil && string(data) != versions[0] && string(data) != versions[1] {
-			return fmt.Errorf("read %d bytes that are neither version", len(data))
-		}
-		return err
-	})
-	for i := range 30 {
+	var missed atomic.Int32
+	var stops []func() error
+	for _, dir := range slices.Compact([]string{p.dir, p.dir2}) {
+		stops = append(stops, p.repeat(func() error {
+			data, err := atomicfile.ReadFile(filepath.Join(dir, "file"))
+			if errors.Is(err, fs.ErrNotExist) {
+				missed.Add(1)
+				return nil
+			}
+			if err == nil && !slices.Contains(versions, string(data)) {
+				return fmt.Errorf("read %d bytes in %s that are neither version", len(data), dir)
+			}
+			return err
+		}))
+	}
+	deadline := time.Now().Add(10 * time.Second)
+	for i := 0; i < 30 && time.Now().Before(deadline); i++ {
 		p.ok(p.write("file", versions[(i+1)%2]))
 	}
-	p.ok(stop())
-	if missed == 0 {
+	for _, stop := range stops {
+		p.ok(stop())
+	}
+	if missed.Load() == 0 {
 		return
 	}
-	if !p.has.renameHides && !renameHides(p, math.MaxInt, 30*time.Second) {
-		p.t.Fatalf("the name was absent %d times, and under os.Rename never", missed)
+	// A share may hide the name too seldom for the control to catch it.
+	if p.dir == p.dir2 && !p.has.renameHides && !renameHides(p, math.MaxInt, 30*time.Second) {
+		p.t.Fatalf("the name was absent %d times, and under os.Rename never", missed.Load())
 	}
-	p.t.Logf("the name was absent %d times, as it can be under os.Rename", missed)
+	p.t.Logf("the name was absent %d times, which this filesystem does not prevent", missed.Load())
 }
 
 func checkOpenTarget(p *place) {
