@@ -23,8 +23,9 @@ import (
 //
 // The path is a directory, searched to any depth without following the symbolic
 // links in it, or one target, which may be missing. Nothing there at all is not
-// an error. A file that is a link out of the directory has its leftovers where the
-// link leads, so recover it by its own name too.
+// an error. What a [ReplaceDir] of the path itself left beside it is included.
+// A file that is a link out of the directory has its leftovers where the link
+// leads, so recover it by its own name too.
 //
 // Recover touches only names that it recognises exactly:
 //
@@ -77,6 +78,7 @@ func search(c *entry.Call, dry bool) (Report, error) {
 	switch {
 	case err == nil:
 		err = searchTree(pass, dir)
+		searchForSwaps(pass)
 	case c.Absent(err) || errors.Is(err, disk.ErrNotDir):
 		err = searchBeside(pass, entry.Lookup{Open: entry.OpenExisting})
 	default:
@@ -143,6 +145,29 @@ func searchBeside(pass *leftover.Pass, how entry.Lookup) error {
 		return searchBeside(pass, entry.Lookup{Open: entry.OpenExisting, Follow: true})
 	}
 	return nil
+}
+
+// searchForSwaps recovers what a ReplaceDir of the searched directory has left
+// beside it. The parent is not what was asked for, so it need not be readable.
+func searchForSwaps(pass *leftover.Pass) {
+	if base := filepath.Base(pass.Call.Name); base == "." || base == ".." {
+		return
+	}
+	target, err := entry.Locate(pass.Call, entry.Lookup{Open: entry.OpenExisting, Follow: true})
+	if err != nil {
+		return
+	}
+	defer target.Dir.Close()
+	found, err := pass.Scan(target.Dir, func(disk.Entry) {})
+	if err != nil {
+		return
+	}
+	found = found.Of(target.Base)
+	found.Entries = slices.DeleteFunc(found.Entries, func(e leftover.Entry) bool { return !e.Name.Kind.Ours() && e.Name.Kind != names.Parked })
+	// A lock alone is no sign of one, and may well be the caller's own.
+	if slices.ContainsFunc(found.Entries, func(e leftover.Entry) bool { return e.Name.Kind != names.Lock }) {
+		settle(pass, target.Dir, found)
+	}
 }
 
 // settle deals with the leftovers of one directory.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"time"
 
 	"github.com/atomicfile/atomicfile/internal/disk"
@@ -24,7 +25,7 @@ type Lock struct {
 	dir        entry.Dir
 	lock, gate file
 
-	probed    time.Time // when we last looked at the lock from behind the gate
+	probeAt   time.Time // when to look at the lock again from behind the gate
 	foundFree int       // how many times it was free then
 }
 
@@ -123,7 +124,7 @@ func (l *Lock) pass(takeGate func() error) error {
 }
 
 // A live waiter takes a free lock within 20 ms. One that leaves it free for
-// this many probes, this far apart, has been stopped, as by Ctrl-Z. They need not
+// this many probes, about this far apart, has been stopped, as by Ctrl-Z. They need not
 // be in a row, as others who have got past that waiter hold the lock in between.
 const (
 	stalledAfter = 3
@@ -133,17 +134,16 @@ const (
 // breakStalledGate reports whether the gate's holder was found stopped during this
 // wait. It then removes the gate, if it may. A mistake costs a waiter only its place.
 func (l *Lock) breakStalledGate() bool {
-	if l.probed.IsZero() {
-		l.probed = time.Now()
+	if l.foundFree == stalledAfter || time.Now().Before(l.probeAt) {
+		return l.foundFree == stalledAfter
 	}
-	if l.foundFree < stalledAfter && time.Since(l.probed) >= probeEvery {
-		l.probed = time.Now()
-		if l.Probe(entry.Exclusive) == nil {
-			l.foundFree++
-		}
-		if l.foundFree == stalledAfter && l.dir.Raw.Local() {
-			_ = unlink(l.dir, l.gate.name)
-		}
+	arriving := l.probeAt.IsZero()
+	l.probeAt = time.Now().Add(probeEvery/2 + rand.N(probeEvery)) // or a crowd would all probe as one of them gets in
+	if !arriving && l.Probe(entry.Exclusive) == nil {
+		l.foundFree++
+	}
+	if l.foundFree == stalledAfter && l.dir.Raw.Local() {
+		_ = unlink(l.dir, l.gate.name)
 	}
 	return l.foundFree == stalledAfter
 }

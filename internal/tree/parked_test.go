@@ -51,6 +51,18 @@ func TestWhatRecoverMakesOfEachStageOfASwap(t *testing.T) {
 	}
 }
 
+func TestRecoverOfAReplacedDirectoryLooksBesideItForThatNameAlone(t *testing.T) {
+	others := sim.Tree{".u.atomicfile-new-7": sim.Directory, ".t.bak_1798176144873_a.tmp": "[]"}
+	dir := testkit.Plant(t, testkit.Union(freshTree, others, testkit.BetweenRenames(), sim.Tree{".t.atomicfile-new-7/a": "", ".t.atomicfile-lock": ""}))
+	require.NoError(t, testkit.Recover(dir+"/t"))
+	assert.Equal(t, testkit.Union(freshTree, others, keptTree).String(), testkit.Look(t, dir).String())
+
+	testkit.Hold(t, dir+"/t")
+	report, err := atomicfile.Recover(t.Context(), dir+"/t")
+	require.NoError(t, err)
+	assert.Zero(t, report, "the caller's own lock is no leftover")
+}
+
 func TestParkedTreeIsPromotedBesideReadersAndWithoutLocks(t *testing.T) {
 	for _, path := range []string{"", "/t"} {
 		dir := testkit.Plant(t, testkit.BetweenRenames())
