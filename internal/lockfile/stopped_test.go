@@ -126,7 +126,7 @@ func TestLiveOrResumedWaiterIsNotStarved(t *testing.T) {
 				time.Sleep(3 * time.Second)
 				start := time.Now()
 				assert.NoError(t, resume())
-				assert.Less(t, time.Since(start), 2*each, "resumed, %s", place)
+				assert.Less(t, time.Since(start), 4*each, "each of three sharers may get past it once, %s", place)
 			})
 			testkit.InBubble(t, nil, func(t *testing.T, d *sim.Disk) {
 				defer shareForEver(t, d.Imitate(quirks), each)()
