@@ -153,7 +153,7 @@ func (r *replacement) createTemp() error {
 	if err := r.inherit(); err != nil {
 		return err
 	}
-	err := r.temp.Create(r.target.Base, r.spec, entry.Shared)
+	err := r.temp.Create(r.target.Base, r.spec)
 	if r.temp.File == nil { // a write needs no lock, if the filesystem has none
 		return r.target.ExplainCreate(err)
 	}

@@ -48,10 +48,7 @@ func ReadJSON(name string, v any, opts ...Option) error {
 	if err != nil {
 		return c.Fail(err)
 	}
-	text, err := jsontext.Decode(raw)
-	if err == nil {
-		err = json.Unmarshal(bytes.TrimSpace(text), v)
-	}
+	text, err := jsontext.Unmarshal(raw, v)
 	return c.Fail(describe(err, text))
 }
 

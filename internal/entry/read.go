@@ -97,7 +97,8 @@ func load(f disk.File, limit Limit) ([]byte, error) {
 	for {
 		n, err := f.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
-		if errors.Is(err, io.EOF) {
+		// A read that had room for more and stopped at the size has met the end too.
+		if errors.Is(err, io.EOF) || err == nil && int64(len(data)) == size {
 			return data, nil
 		}
 		if err != nil {

@@ -31,8 +31,9 @@ type Temp struct {
 
 // Create makes the file, beside the entry base, and locks it. If the filesystem
 // has no locks, it says so, but File is open all the same.
-func (t *Temp) Create(base string, spec disk.Spec, mode LockMode) error {
-	return t.CreateBy(mode, func() (f disk.File, name string, err error) {
+func (t *Temp) Create(base string, spec disk.Spec) error {
+	// A shared lock can pass to another descriptor with no gap, as Seal needs.
+	return t.create(Shared, func() (f disk.File, name string, err error) {
 		prefix := names.TempPrefix(base)
 		err = t.Dir.Call.Retry(prefix, func() error {
 			f, name, err = t.Dir.Raw.Stage(prefix, spec)
@@ -42,8 +43,16 @@ func (t *Temp) Create(base string, spec disk.Spec, mode LockMode) error {
 	})
 }
 
-// CreateBy is Create for a file that open makes, under a fresh name each time.
-func (t *Temp) CreateBy(mode LockMode, open func() (disk.File, string, error)) error {
+// CreateEmpty is Create for a private file that is only there to be locked.
+func (t *Temp) CreateEmpty(freshName func() string, mode LockMode) error {
+	return t.create(mode, func() (disk.File, string, error) {
+		name := freshName()
+		f, err := t.Dir.Open(name, disk.Create)
+		return f, name, err
+	})
+}
+
+func (t *Temp) create(mode LockMode, open func() (disk.File, string, error)) error {
 	for range MaxRaces {
 		f, name, err := open()
 		if err != nil {

@@ -4,7 +4,9 @@ package jsontext
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"io"
 	"unicode/utf16"
@@ -28,7 +30,8 @@ var (
 func Limit(r io.ReaderAt, size int64) error {
 	if size > MaxSize {
 		return ErrTooLarge
-	} else if size <= maxDepth {
+	}
+	if size <= maxDepth {
 		return nil
 	}
 	var order binary.ByteOrder
@@ -70,7 +73,8 @@ func (n *nesting) tooDeep(chunk []byte) bool {
 		case c == ']' || c == '}':
 			n.depth--
 		case c == '[' || c == '{':
-			if n.depth++; n.depth > maxDepth {
+			n.depth++
+			if n.depth > maxDepth {
 				return true
 			}
 		}
@@ -108,22 +112,42 @@ func sniff(raw []byte) (order binary.ByteOrder, mark int) {
 // Decode returns a file's text as UTF-8 with no mark, if it is exactly one
 // JSON value. If not, the error is an [*Error] or [ErrTooDeep].
 func Decode(raw []byte) ([]byte, error) {
-	if bytes.HasPrefix(raw, []byte("\xff\xfe\x00\x00")) && len(bytes.Trim(raw[2:], "\x00")) > 0 ||
-		bytes.HasPrefix(raw, []byte("\x00\x00\xfe\xff")) {
-		return nil, &Error{Position{1, 1}, "the text is UTF-32; save it as UTF-8", false}
-	}
-	order, mark := sniff(raw)
-	text := raw[mark:]
-	if order != nil {
-		var err error
-		if text, err = fromUTF16(text, order); err != nil {
-			return nil, err
-		}
+	text, err := toUTF8(raw)
+	if err != nil {
+		return nil, err
 	}
 	if err := check(text); err != nil {
 		return nil, err
 	}
 	return text, nil
+}
+
+// Unmarshal is Decode and then [json.Unmarshal]. As that checks the syntax too
+// before it touches v, our own check runs only to explain a failure.
+func Unmarshal(raw []byte, v any) (text []byte, err error) {
+	text, err = toUTF8(raw)
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.Valid(text) {
+		return text, check(text)
+	}
+	if err := json.Unmarshal(bytes.Trim(text, space), v); err != nil {
+		return text, cmp.Or(check(text), err)
+	}
+	return text, nil
+}
+
+func toUTF8(raw []byte) ([]byte, error) {
+	if bytes.HasPrefix(raw, []byte("\xff\xfe\x00\x00")) && len(bytes.Trim(raw[2:], "\x00")) > 0 ||
+		bytes.HasPrefix(raw, []byte("\x00\x00\xfe\xff")) {
+		return nil, &Error{Position{1, 1}, "the text is UTF-32; save it as UTF-8", false}
+	}
+	order, mark := sniff(raw)
+	if order != nil {
+		return fromUTF16(raw[mark:], order)
+	}
+	return raw[mark:], nil
 }
 
 func fromUTF16(raw []byte, order binary.ByteOrder) ([]byte, error) {
@@ -133,11 +157,13 @@ func fromUTF16(raw []byte, order binary.ByteOrder) ([]byte, error) {
 			return nil, &Error{at(text, len(text)), cutShort, true}
 		}
 		r := rune(order.Uint16(raw))
-		if raw = raw[2:]; utf16.IsSurrogate(r) {
+		raw = raw[2:]
+		if utf16.IsSurrogate(r) {
 			if len(bytes.TrimRight(raw, "\x00")) == 0 || len(raw) < 2 {
 				return nil, &Error{at(text, len(text)), cutShort, true}
 			}
-			if r, raw = utf16.DecodeRune(r, rune(order.Uint16(raw))), raw[2:]; r == utf8.RuneError {
+			r, raw = utf16.DecodeRune(r, rune(order.Uint16(raw))), raw[2:]
+			if r == utf8.RuneError {
 				return nil, &Error{at(text, len(text)), "the text is not valid UTF-16: half a character is missing", false}
 			}
 		}

@@ -88,7 +88,7 @@ func (f *file) takeOrCreate() error {
 func (f *file) create() error {
 	temp := entry.Temp{Dir: f.dir}
 	defer temp.Discard()
-	if err := temp.Create(f.base, disk.Spec{Perm: 0o600}, f.mode); err != nil {
+	if err := temp.CreateEmpty(func() string { return names.NewTemp(f.base) }, f.mode); err != nil {
 		return err
 	}
 	if !f.dir.Raw.Local() { // the temp has shown that there are locks

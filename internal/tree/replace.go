@@ -153,11 +153,10 @@ func (r *replacement) stage(fill func(dir string) error) error {
 // createStaged takes the lock of a fresh name, and makes a directory of that name.
 func (r *replacement) createStaged() (disk.Dir, error) {
 	var name string
-	err := r.guard.CreateBy(entry.Exclusive, func() (disk.File, string, error) {
+	err := r.guard.CreateEmpty(func() string {
 		name = names.NewStaged(r.target.Base)
-		f, err := r.dir.Open(names.LockFile(name), disk.Create)
-		return f, names.LockFile(name), err
-	})
+		return names.LockFile(name)
+	}, entry.Exclusive)
 	if r.guard.File == nil { // without locks it is there all the same, and Recover goes by age
 		return nil, err
 	}
