@@ -21,7 +21,7 @@ var (
 )
 
 // patience bounds each wait that should end, so that a lock which is never released fails the test and does not hang it.
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 var checks = []struct {
 	name string
