@@ -118,7 +118,11 @@ func (d hookedDir) Meta(name string) (*disk.Meta, error) {
 }
 
 func (d hookedDir) Open(name string, how disk.Access) (disk.File, error) {
-	return d.hook.file(DirOpen, name, func(string) (disk.File, error) { return d.Dir.Open(name, how) })
+	op := DirOpen
+	if how == disk.Create {
+		op = DirStage
+	}
+	return d.hook.file(op, name, func(string) (disk.File, error) { return d.Dir.Open(name, how) })
 }
 
 func (d hookedDir) Stage(prefix string, spec disk.Spec) (f disk.File, name string, err error) {

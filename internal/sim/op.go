@@ -18,7 +18,7 @@ const (
 	DirWritable  Op = "Dir.Writable"
 	DirMeta      Op = "Dir.Meta"
 	DirOpen      Op = "Dir.Open"
-	DirStage     Op = "Dir.Stage"
+	DirStage     Op = "Dir.Stage" // and an Open that creates
 	DirStageDir  Op = "Dir.StageDir"
 	DirApply     Op = "Dir.Apply"
 	DirMkdir     Op = "Dir.Mkdir"
