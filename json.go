@@ -57,8 +57,8 @@ func ReadJSON(name string, v any, opts ...Option) error {
 // fn leaves. A file whose value fn left unchanged is not rewritten.
 //
 // The zero of a map is nil, so fn must make the map before it adds to it. If T
-// is a map or a slice with no marshaler of its own, and fn leaves it nil, the
-// file gets {} or [], and not null.
+// is a map or a slice with no marshaler of its own, a nil one is written as {} or
+// [], and not as null.
 //
 // So that a round trip loses nothing, numbers in an interface value are
 // [json.Number], a member that T has no place for is an error that names it,

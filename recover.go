@@ -62,7 +62,7 @@ func Inspect(ctx context.Context, path string, opts ...Option) (Report, error) {
 // IsTemp reports whether the last element of name is a temp, a lock, or a staged
 // or retired tree of this package, which watchers, listings and walks should
 // skip. It is false for what may be the only copy of something.
-func IsTemp(name string) bool { return names.Parser{}.Parse(filepath.Base(name)).Kind.Ours() }
+func IsTemp(name string) bool { return names.Parser{}.Parse(filepath.Base(name)).Kind.Disposable() }
 
 // search recovers whatever c names.
 func search(c *entry.Call, dry bool) (Report, error) {
@@ -107,7 +107,7 @@ func searchTree(pass *leftover.Pass, dir entry.Dir) error {
 	for _, name := range below {
 		searchBelow(pass, dir, name)
 	}
-	settle(pass, dir, found)
+	recoverLeftovers(pass, dir, found)
 	return nil
 }
 
@@ -140,7 +140,7 @@ func searchBeside(pass *leftover.Pass, how entry.Lookup) error {
 	if err != nil {
 		return err
 	}
-	settle(pass, target.Dir, found.Of(target.Base))
+	recoverLeftovers(pass, target.Dir, found.Of(target.Base))
 	if target.IsLink() && !how.Follow {
 		return searchBeside(pass, entry.Lookup{Open: entry.OpenExisting, Follow: true})
 	}
@@ -163,15 +163,15 @@ func searchForSwaps(pass *leftover.Pass) {
 		return
 	}
 	found = found.Of(target.Base)
-	found.Entries = slices.DeleteFunc(found.Entries, func(e leftover.Entry) bool { return !e.Name.Kind.Ours() && e.Name.Kind != names.Parked })
+	found.Entries = slices.DeleteFunc(found.Entries, func(e leftover.Entry) bool { return !e.Name.Kind.Disposable() && e.Name.Kind != names.Parked })
 	// A lock alone is no sign of one, and may well be the caller's own.
 	if slices.ContainsFunc(found.Entries, func(e leftover.Entry) bool { return e.Name.Kind != names.Lock }) {
-		settle(pass, target.Dir, found)
+		recoverLeftovers(pass, target.Dir, found)
 	}
 }
 
-// settle deals with the leftovers of one directory.
-func settle(pass *leftover.Pass, dir entry.Dir, found leftover.Listing) {
+// recoverLeftovers deals with the leftovers of one directory.
+func recoverLeftovers(pass *leftover.Pass, dir entry.Dir, found leftover.Listing) {
 	leftover.Sweep(pass, dir, found)                            // those that hold nothing saved
 	repair.All(pass, dir, found)                                // other writers' backups
 	for _, promoted := range tree.SettleAll(pass, dir, found) { // directories that were being swapped

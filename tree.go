@@ -109,7 +109,8 @@ func ReplaceDir(ctx context.Context, name string, perm fs.FileMode, fill func(di
 // entry stays gone through a power cut. After [ErrNotDurable] it is gone, but may
 // come back whole. If only the deleting fails, the error says so and names what
 // remains. [Recover] deletes what either case, or a crash, leaves. Any other
-// error means that nothing has changed.
+// error means that the entry is unchanged, though an old version that a crashed
+// [ReplaceDir] had moved aside goes first.
 //
 // There is one exception. On overlayfs a directory that came with the image
 // cannot be renamed, so it is deleted where it lies. A crash can leave part of

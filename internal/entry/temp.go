@@ -23,10 +23,10 @@ const (
 // A Temp is a new file under a temporary name. It is locked while it is open,
 // which tells Recover that its writer lives.
 type Temp struct {
-	Dir     Dir
-	File    disk.File // nil unless it is open
-	Name    string
-	Renamed bool // so that there is nothing to remove
+	Dir   Dir
+	File  disk.File // nil unless it is open
+	Name  string
+	Moved bool // away from Name, which leaves nothing to remove
 }
 
 // Create makes the file, beside the entry base, and locks it. If the filesystem
@@ -84,7 +84,11 @@ func (t *Temp) Install(base string) error {
 		}
 		return t.move(base)
 	}
-	if err != nil && t.Dir.LeadsTo(base, t.File) == nil && errors.Is(t.Dir.LeadsTo(t.Name, t.File), fs.ErrNotExist) {
+	if err == nil {
+		return nil
+	}
+	info, _ := t.File.Stat()
+	if _, gone := t.Dir.Raw.Lstat(t.Name); errors.Is(gone, fs.ErrNotExist) && t.Dir.Is(base, info.ID) {
 		return nil // a file server did it, and its answer was lost
 	}
 	return err
@@ -95,7 +99,7 @@ func (t *Temp) move(base string) error {
 		return t.replace(base)
 	}
 	linked, err := t.Dir.Claim(t.Name, base)
-	t.Renamed = err == nil && !linked
+	t.Moved = err == nil && !linked
 	return err
 }
 
@@ -111,7 +115,7 @@ func (t *Temp) replace(base string) error {
 		if from == t.Name && errors.As(err, new(disk.InUse)) {
 			kept := names.KeptAs(base, time.Now().UnixNano())
 			if t.Dir.Raw.Rename(from, kept) == nil {
-				from, t.Renamed = kept, true
+				from, t.Moved = kept, true
 			}
 		}
 		return err
@@ -119,7 +123,7 @@ func (t *Temp) replace(base string) error {
 	if err != nil && from != t.Name {
 		return fmt.Errorf("it is open elsewhere, and may vanish when that closes it; the new content is kept as %s: %w", from, err)
 	}
-	t.Renamed = err == nil
+	t.Moved = err == nil
 	return err
 }
 
@@ -137,7 +141,7 @@ func (t *Temp) closeFile() error {
 func (t *Temp) Discard() error {
 	_ = t.closeFile() // what matters, Seal has reported
 	name := t.Name
-	if name == "" || t.Renamed {
+	if name == "" || t.Moved {
 		return nil
 	}
 	t.Name = ""

@@ -104,7 +104,7 @@ func (l Listing) Key(name string) string {
 func (l Listing) Of(base string) Listing {
 	l.Entries = slices.DeleteFunc(slices.Clone(l.Entries), func(e Entry) bool {
 		isOwner := func(name string) bool { return l.Key(name) == l.Key(e.Name.Owner) }
-		return !isOwner(base) && (!e.Name.Kind.Ours() || !slices.ContainsFunc(names.Owners(base), isOwner))
+		return !isOwner(base) && (!e.Name.Kind.Disposable() || !slices.ContainsFunc(names.Owners(base), isOwner))
 	})
 	return l
 }
@@ -117,7 +117,7 @@ func (p *Pass) Scan(d entry.Dir, ordinary func(disk.Entry)) (Listing, error) {
 		if err != nil {
 			return Listing{}, err
 		}
-		if name := p.parser.Parse(e.Name); fits(name.Kind, e.Type) {
+		if name := p.parser.Parse(e.Name); fits(name, e.Type) {
 			found = append(found, Entry{name, e.Type})
 			isLeftover[e.Name] = true
 		} else {
@@ -154,16 +154,16 @@ func ignoresCase(d entry.Dir, found []Entry, listed map[string]bool) (bool, erro
 	return false, nil
 }
 
-// fits reports whether a leftover of this kind can have this type. A directory
+// fits reports whether a leftover of this name can have this type. A directory
 // that merely has the name of a temp is somebody's own.
-func fits(kind names.Kind, mode fs.FileMode) bool {
-	switch kind {
+func fits(name names.Name, mode fs.FileMode) bool {
+	switch name.Kind {
 	case names.Ordinary:
 		return false
 	case names.Retired, names.Staged, names.Next, names.Parked:
 		return true
 	case names.Kept:
-		return mode.IsRegular() || mode.IsDir()
+		return mode.IsRegular() || mode.IsDir() && len(name.Base) >= len(names.KeptAs(name.Owner, names.FirstKeptTree))
 	case names.Temp, names.Backup:
 		return mode.IsRegular() || mode&fs.ModeSymlink != 0
 	}

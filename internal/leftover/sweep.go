@@ -33,7 +33,7 @@ func Sweep(p *Pass, d entry.Dir, found Listing) {
 			}
 			err = removeLock(p, d, name)
 		case names.Retired:
-			err = removeTree(p, d, name, syncDir)
+			err = removeRetired(p, d, name, syncDir)
 		case names.Staged:
 			err = removeStaged(p, d, name, e.Name.Owner)
 		default:
@@ -124,8 +124,8 @@ func removeLock(p *Pass, d entry.Dir, name string) error {
 	return err
 }
 
-// removeTree deletes a tree once the rename that took it out of sight is durable.
-func removeTree(p *Pass, d entry.Dir, name string, syncDir func() error) error {
+// removeRetired deletes a tree once the rename that took it out of sight is durable.
+func removeRetired(p *Pass, d entry.Dir, name string, syncDir func() error) error {
 	if p.Dry {
 		return d.MayRemove(name)
 	}
@@ -148,17 +148,33 @@ func removeStaged(p *Pass, d entry.Dir, name, owner string) error {
 	if errs.Ignore(err, fs.ErrNotExist) != nil {
 		return err
 	}
+	return DiscardTree(p, d, name, owner)
+}
+
+// DiscardTree deletes a tree of ReplaceDir's, once the renames that have made it
+// needless are durable. It fails with [fs.ErrNotExist] if there is nothing more to report.
+func DiscardTree(p *Pass, d entry.Dir, name, owner string) error {
 	if p.Dry {
 		return d.MayRemove(name)
 	}
-	// An earlier sync will not do, as the call may have made its exchange since.
 	if err := d.Sync(name); err != nil {
 		return err
 	}
-	// If its age has misled us, the call must find it gone, and not half there.
+	// Whoever still wants it must find it gone, and not half there.
 	retired := names.NewRetired(owner)
-	if err := d.Rename(name, retired); err != nil {
+	err := d.Rename(name, retired)
+	if disk.NoSpace(err) || errors.Is(err, disk.ErrCrossDevice) { // it may be what has filled the disk
+		return d.RemoveAll(name)
+	}
+	if err != nil {
 		return err
 	}
-	return d.RemoveAll(retired)
+	if err := d.Sync(retired); err != nil {
+		return err
+	}
+	if err := d.RemoveAll(retired); err != nil {
+		p.FailOrSkip(d.Join(retired), err)
+		return fs.ErrNotExist
+	}
+	return nil
 }

@@ -105,7 +105,7 @@ func (f *file) create() error {
 		return err
 	}
 	open := temp.File
-	temp.File, temp.Renamed = nil, !linked
+	temp.File, temp.Moved = nil, !linked
 	f.hold(open)
 	return nil
 }
@@ -196,10 +196,11 @@ func Unlink(d entry.Dir, name string, f disk.File) error {
 	if err := d.LeadsTo(name, f); err != nil {
 		return err
 	}
-	return unlink(d, name)
+	return removeName(d, name)
 }
 
-func unlink(d entry.Dir, name string) error {
+// removeName is Unlink without regard to who holds the file.
+func removeName(d entry.Dir, name string) error {
 	if disk.DeletesLate { // then the name would be unusable until the last close
 		retired := names.NewRetired(names.Parser{}.Parse(name).Owner)
 		if err := d.Raw.Rename(name, retired); err != nil {

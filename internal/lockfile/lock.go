@@ -143,7 +143,7 @@ func (l *Lock) breakStalledGate() bool {
 		l.foundFree++
 	}
 	if l.foundFree == stalledAfter && l.dir.Raw.Local() {
-		_ = unlink(l.dir, l.gate.name)
+		_ = removeName(l.dir, l.gate.name)
 	}
 	return l.foundFree == stalledAfter
 }

@@ -36,8 +36,10 @@ const (
 	OtherBackup      // by a pattern
 )
 
-// Ours reports whether k is of our making, and holds nothing that was saved.
-func (k Kind) Ours() bool { return k == Temp || k == Retired || k == Lock || k == Staged || k == Next }
+// Disposable reports whether k is of our making, and holds nothing that was saved.
+func (k Kind) Disposable() bool {
+	return k == Temp || k == Retired || k == Lock || k == Staged || k == Next
+}
 
 // A Name is a parsed base name.
 type Name struct {
@@ -50,6 +52,10 @@ type Name struct {
 const (
 	// MaxName is the length, in bytes, that any filesystem is taken to allow a name.
 	MaxName = 255
+
+	// FirstKeptTree is the least number that a directory is kept under. One with
+	// fewer digits, such as photos.kept-2024, is somebody's own.
+	FirstKeptTree = 1e12
 
 	maxStem      = 96
 	maxShortStem = 60 // so that a staged name is its own stem, and can be read from its lock file's

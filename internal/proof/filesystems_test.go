@@ -79,6 +79,19 @@ func TestFilesystemsThatLackAFeature(t *testing.T) {
 			return do()
 		})), syscall.EIO)
 	})
+	t.Run("there, a temp that someone has removed does not pass for renamed", func(t *testing.T) {
+		d, renamed := sim.From(sim.Tree{"f": testkit.OldJSON}), false
+		require.Error(t, testkit.WriteFile("f", testkit.Through(d, func(c sim.Call, do func() error) error {
+			renamed = renamed || c.Op == sim.DirRename
+			switch {
+			case renamed && (c.Op == sim.DirRename || c.Op == sim.DirLstat && c.Name != "f"):
+				return syscall.ENOENT
+			case renamed && (c.Op == sim.FileStat || c.Op == sim.DirLstat):
+				return nil
+			}
+			return do()
+		})))
+	})
 	t.Run("a rename across mounts says what to do", func(t *testing.T) {
 		dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/"
 		err := testkit.WriteFile(dir+"f", testkit.Hooked(sim.Failing(disk.ErrCrossDevice, sim.DirRename)))

@@ -10,12 +10,12 @@ import (
 // A lane is a Queue's requests for one file. One worker at a time serves it.
 // The Queue's mutex guards it.
 type lane struct {
-	queue   *Queue
-	key     string
-	pending []*request // not started
-	running []*request
-	waiting bool // for the lock
-	parked  bool // and will go on waiting, however long it takes
+	queue      *Queue
+	key        string
+	pending    []*request // not started
+	running    []*request
+	waiting    bool // for the lock
+	persistent bool // and will go on waiting, however long it takes
 }
 
 // push adds a request at the back.

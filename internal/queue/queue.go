@@ -29,13 +29,13 @@ type Queue struct {
 	abandon context.CancelCauseFunc
 	write   WriteFunc
 
-	mu      sync.Mutex
-	lanes   map[string]*lane // those with unanswered requests
-	ready   []*lane          // those waiting for a worker
-	workers int
-	parked  int              // workers that will wait for their lock however long it takes
-	lost    map[string]error // by path, the losses not yet reported
-	closed  bool
+	mu         sync.Mutex
+	lanes      map[string]*lane // those with unanswered requests
+	ready      []*lane          // those waiting for a worker
+	workers    int
+	persistent int              // workers that will wait for their lock however long it takes
+	lost       map[string]error // by path, the losses not yet reported
+	closed     bool
 }
 
 // New returns an idle Queue.

@@ -16,12 +16,12 @@ import (
 )
 
 // Waits for locks must neither take all the workers nor all be cut short, as a
-// waiter that gives way loses its place. So up to maxParked see theirs through,
+// waiter that gives way loses its place. So up to maxPersistent see theirs through,
 // and the rest give way, after patience, to lanes that need a worker.
 const (
-	maxWorkers = 32
-	maxParked  = maxWorkers / 2
-	patience   = 50 * time.Millisecond
+	maxWorkers    = 32
+	maxPersistent = maxWorkers / 2
+	patience      = 50 * time.Millisecond
 )
 
 // A worker is a goroutine that serves lanes, each in its turn.
@@ -93,11 +93,11 @@ func (w *worker) mayPersist() bool {
 	q, l := w.queue, w.lane
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !l.parked && q.parked < maxParked {
-		l.parked = true
-		q.parked++
+	if !l.persistent && q.persistent < maxPersistent {
+		l.persistent = true
+		q.persistent++
 	}
-	l.waiting = l.parked || len(q.ready) == 0 || q.call.Ctx.Err() != nil
+	l.waiting = l.persistent || len(q.ready) == 0 || q.call.Ctx.Err() != nil
 	return l.waiting
 }
 
@@ -179,10 +179,10 @@ func (w *worker) answer() (expected int) {
 			expected++
 		}
 	}
-	if l.parked {
-		q.parked--
+	if l.persistent {
+		q.persistent--
 	}
-	l.running, l.parked = nil, false
+	l.running, l.persistent = nil, false
 	return expected + len(l.pending)
 }
 

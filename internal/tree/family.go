@@ -42,7 +42,7 @@ func listFamilies(p *leftover.Pass, d entry.Dir) (map[string]family, leftover.Li
 
 	members := map[string]names.Name{}
 	for _, e := range found.Entries {
-		if !e.Name.Kind.Ours() || e.Name.Kind == names.Next {
+		if !e.Name.Kind.Disposable() || e.Name.Kind == names.Next {
 			members[found.Key(e.Name.Base)] = e.Name
 		}
 	}

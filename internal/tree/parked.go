@@ -25,8 +25,8 @@ import (
 
 // An outcome is what settling did with a parked tree.
 type outcome struct {
-	promoted bool
-	keptAs   string
+	promoted, superseded bool
+	keptAs               string
 }
 
 // SettleAll ends the swaps that crashes have cut short in d. It returns the
@@ -103,7 +103,7 @@ func settle(p *leftover.Pass, d entry.Dir, base string) (did outcome, err error)
 	}
 	next, err := exists(d, names.NextOf(base))
 	if next {
-		err = discard(p, d, names.NextOf(base))
+		err = discard(p, d, names.NextOf(base), base)
 	}
 	return did, err
 }
@@ -121,12 +121,12 @@ func settleParked(p *leftover.Pass, d entry.Dir, base string) (outcome, error) {
 		return outcome{}, err
 	}
 	if taken && !next { // by the new tree
-		return outcome{}, discard(p, d, name)
+		return outcome{superseded: true}, discard(p, d, name, base)
 	}
 
 	did, to, list, step := outcome{promoted: true}, base, &p.Report.Promoted, "promoted"
 	if taken {
-		to, _, err = d.FreeKeptName(base, info.ModTime.UnixMilli())
+		to, _, err = d.FreeKeptName(base, max(info.ModTime.UnixMilli(), names.FirstKeptTree))
 		did, list, step = outcome{keptAs: to}, &p.Report.Kept, "kept"
 	}
 	if err == nil && !p.Dry {
@@ -142,23 +142,10 @@ func settleParked(p *leftover.Pass, d entry.Dir, base string) (outcome, error) {
 	return did, d.Sync(to)
 }
 
-// discard deletes a next or parked tree, once what makes it needless is durable.
-func discard(p *leftover.Pass, d entry.Dir, name string) error {
-	if !p.Dry {
-		b := bin{dir: d}
-		if err := d.Sync(name); err != nil {
-			return err
-		}
-		if err := b.retire(name); err != nil {
-			return errs.Ignore(err, fs.ErrNotExist)
-		}
-		if err := d.Sync(name); err != nil {
-			return err
-		}
-		if err := d.RemoveAll(b.retired[0]); err != nil {
-			p.FailOrSkip(d.Join(b.retired[0]), err)
-			return nil
-		}
+// discard deletes the next or the parked tree of base.
+func discard(p *leftover.Pass, d entry.Dir, name, base string) error {
+	if err := leftover.DiscardTree(p, d, name, base); err != nil {
+		return errs.Ignore(err, fs.ErrNotExist)
 	}
 	p.Report.Removed = append(p.Report.Removed, d.Join(name))
 	return nil

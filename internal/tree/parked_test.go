@@ -12,13 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/atomicfile/atomicfile"
+	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/sim"
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
 var (
 	freshTree = testkit.Under("t", sim.Tree{"fresh": "F"})
-	keptTree  = testkit.Under("t.kept-1", testkit.OldPair()) // compare it by its String, which hides the digits
+	keptTree  = testkit.Under("t.kept-1798176144873", testkit.OldPair()) // compare it by its String, which hides the digits
 )
 
 func TestWhatRecoverMakesOfEachStageOfASwap(t *testing.T) {
@@ -235,4 +236,44 @@ func TestWithoutLocksASwapThatMayBeLiveWaitsAnHour(t *testing.T) {
 	testkit.Age(t, dir+"/"+testkit.Next, 61*time.Minute)
 	require.NoError(t, testkit.Recover(dir, noLocks))
 	assert.Equal(t, oldTree, testkit.Look(t, dir))
+}
+
+func TestDirectoryThatOnlyLooksKeptIsOrdinary(t *testing.T) {
+	dir := testkit.Plant(t, sim.Tree{"photos.kept-2024/" + testkit.Backup1: testkit.OldJSON})
+	require.NoError(t, testkit.Recover(dir))
+	require.NoError(t, atomicfile.Clear(t.Context(), dir, keeping("photos.kept-2024")))
+	assert.Equal(t, testkit.Under("photos.kept-2024", sim.Tree{"f": testkit.OldJSON}), testkit.Look(t, dir))
+}
+
+func TestParkedTreeFromTheEpochIsKeptUnderANameThatCounts(t *testing.T) {
+	dir := testkit.Plant(t, testkit.Union(freshTree, testkit.BetweenRenames()))
+	require.NoError(t, os.Chtimes(filepath.Join(dir, testkit.Parked), time.Time{}, time.Unix(1, 0)))
+	require.NoError(t, testkit.Recover(dir))
+	require.NoError(t, atomicfile.Clear(t.Context(), dir, keeping("t")))
+	assert.Equal(t, testkit.Union(freshTree, keptTree).String(), testkit.Look(t, dir).String())
+}
+
+func TestDeadStagedTreeGoesWhereItCannotBeRenamed(t *testing.T) {
+	for _, cause := range []error{sim.ErrNoSpace, disk.ErrCrossDevice} {
+		d := sim.From(testkit.Under(".t.atomicfile-new-7", testkit.NewPair()))
+		require.NoError(t, testkit.Recover(".", testkit.Through(d, sim.Failing(cause, sim.DirRename))))
+		assert.Empty(t, d.Tree())
+	}
+}
+
+func TestLastRenameCountsIfItsAnswerIsLost(t *testing.T) {
+	d, blind := sim.From(oldTree).Imitate(sim.Quirks{NoExchange: true}), false
+	require.NoError(t, testkit.ReplaceDir("t", testkit.Through(d, func(c sim.Call, do func() error) error {
+		if blind && c.Op == sim.DirLstat { // as where ids are of no use
+			blind = false
+			return nil
+		}
+		err := do()
+		if c.Op == sim.DirRenameNew && c.Name == "t" {
+			blind = true
+			return syscall.ENOENT
+		}
+		return err
+	})))
+	assert.Equal(t, newTree, d.Tree())
 }

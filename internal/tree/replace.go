@@ -74,7 +74,7 @@ func (r *replacement) check() error {
 func (r *replacement) inherit() error {
 	t := r.target
 	for range entry.MaxRaces {
-		if err := r.check(); err != nil || t.IsLink() {
+		if err := r.check(); err != nil || t.IsLink() || r.dir.Call.Opts.IfAbsent {
 			return err
 		}
 		old, err := entry.Retried(r.dir.Call, t.Base, r.dir.Raw.Meta)
@@ -103,13 +103,14 @@ func (r *replacement) locked(mode entry.LockMode, do func() error) error {
 	if err := errs.Ignore(lock.Wait(), errors.ErrUnsupported); err != nil {
 		return err
 	}
-	if _, err := r.settle(); err != nil {
+	if _, err := r.endSwap(); err != nil {
 		return err
 	}
 	return do()
 }
 
-func (r *replacement) settle() (outcome, error) {
+// endSwap does what Recover would with a swap of the target that did not finish.
+func (r *replacement) endSwap() (outcome, error) {
 	return settle(&leftover.Pass{Call: r.dir.Call}, r.dir, r.target.Base)
 }
 
@@ -142,6 +143,9 @@ func (r *replacement) stage(fill func(dir string) error) error {
 	r.stagedID = now.ID
 	r.dir.Call.Log("tree filled", r.staged)
 	if err := syncBelow(staged); err != nil {
+		return err
+	}
+	if err := r.inherit(); err != nil { // again, as much time may have passed
 		return err
 	}
 	if err := raw.Apply(r.spec); err != nil {

@@ -151,3 +151,9 @@ func TestDirectoryOfAnOverlaysLowerLayerIsNotReplaceable(t *testing.T) {
 		assert.Equal(t, oldTree, testkit.Look(t, dir))
 	})
 }
+
+func TestModeThatTheTargetGetsDuringFillIsKept(t *testing.T) {
+	name := testkit.Plant(t, oldTree) + "/t"
+	require.NoError(t, atomicfile.ReplaceDir(t.Context(), name, 0o755, func(string) error { return os.Chmod(name, 0o700) }))
+	assert.Equal(t, fs.FileMode(0o700), testkit.Stat(t, name).Mode().Perm())
+}

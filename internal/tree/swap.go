@@ -47,10 +47,12 @@ func (r *replacement) swapByTwoRenames() error {
 	var did outcome
 	var undoErr error
 	err := entry.OrUndo(r.renameTwice, func() error {
-		did, undoErr = r.settle()
+		did, undoErr = r.endSwap()
 		return nil
 	})
 	switch {
+	case did.superseded && undoErr == nil: // the last rename was made, and a file server's answer was lost
+		return nil
 	case did.keptAs != "":
 		return fmt.Errorf("its name was taken during the swap, and the old directory is kept as %s: %w", did.keptAs, err)
 	case undoErr != nil && !did.promoted:
