@@ -23,3 +23,6 @@ func WithoutPOSIXACLs(t *testing.T) {
 	posixACLs = false
 	t.Cleanup(func() { posixACLs = true })
 }
+
+// TypeOf is for the answer of a filesystem that gives no types.
+var TypeOf = typeOf

@@ -149,7 +149,8 @@ func apply(f *os.File, spec Spec) error {
 	if old != nil && (old.UID != info.UID || old.GID != info.GID) && f.Chown(old.UID, old.GID) != nil {
 		mode &^= fs.ModeSetuid | fs.ModeSetgid
 		if f.Chown(info.UID, old.GID) != nil && !spec.Exact {
-			mode &^= 0o070 &^ (mode << 3) // another group gets no more than everyone
+			both := mode & (mode >> 3) & 0o007 // neither the new group nor the old may gain
+			mode = mode&^0o077 | both<<3 | both
 		}
 	}
 	return bare(f.Chmod(mode))

@@ -115,6 +115,12 @@ func TestStreamNameIsRefusedByAllButTheReaders(t *testing.T) {
 	assert.Equal(t, sim.Tree{"f": testkit.OldJSON}, testkit.Look(t, top))
 }
 
+func TestParentIsMadeUnderTheNameThatWindowsGivesIt(t *testing.T) {
+	top := t.TempDir()
+	require.NoError(t, testkit.WriteFile(top+`\Acme Inc.\f`, atomicfile.WithParents(0o755)))
+	assert.Equal(t, sim.Tree{"Acme Inc": sim.Directory, "Acme Inc/f": testkit.NewJSON}, testkit.Look(t, top))
+}
+
 func TestLiteralNameIsWrittenReadAndRemovedBesideItsSibling(t *testing.T) {
 	top := testkit.Plant(t, sim.Tree{"keep": "sibling"})
 	name := `\\?\` + top + `\keep.`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/errs"
 )
 
@@ -43,7 +44,11 @@ func OpenParent(c *Call, path string) (Dir, error) {
 	}
 	defer parent.Close()
 	if missing && base != ".." {
-		if err := errs.Ignore(parent.Raw.Mkdir(base, c.Opts.ParentPerm), fs.ErrExist); err != nil {
+		name, err := disk.EntryName(above, base)
+		if err == nil {
+			err = parent.Raw.Mkdir(name, c.Opts.ParentPerm)
+		}
+		if errs.Ignore(err, fs.ErrExist) != nil {
 			return Dir{}, err
 		}
 	}

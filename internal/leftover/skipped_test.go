@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,8 +50,8 @@ func TestEightAtOnceShareTheDescriptors(t *testing.T) {
 		t.Skip("Windows has no such limit")
 	}
 	t.Parallel()
-	limit := 128 // it is the ratio to the number of files that matters
-	if testkit.Deep() {
+	limit := 128                                    // it is the ratio to the number of files that matters
+	if testkit.Deep() || runtime.GOOS == "darwin" { // where a listing takes two
 		limit = 1024
 	}
 	for function, n := range map[string]int{"Clear": limit / 4, "Recover": limit + 10} {
