@@ -50,6 +50,7 @@ var checks = []struct {
 	{"a lock excludes goroutines", checkLocks},
 	{"a lock excludes processes and dies with its holder", checkProcessLocks},
 	{"clients that take turns see each other's updates", checkTurns},
+	{"a lock's holder reads no stale file", checkFresh},
 	{"no update is lost while holders are killed and Recover runs", checkCounter},
 	{"readers see one version of a directory while its writers are killed", checkPairs},
 }

@@ -120,21 +120,38 @@ func checkProcessLocks(p *place) {
 }
 
 func checkTurns(p *place) {
-	// Before each turn, the other client fills its cache with what is about to be stale: first, that there is no file.
-	looks := []func(path string){
-		func(path string) { exists(path) },
-		func(path string) { _, _ = os.ReadFile(path) },
-		func(path string) { _, _ = atomicfile.ReadFile(path) },
-	}
 	for turn := range 6 {
-		mine, theirs := p.from(turn, "counter"), p.from(turn+1, "counter")
-		looks[turn/2](theirs)
-		if !p.needs(p.has.locks, atomicfile.Update(p.ctx, mine, 0o644, addOne)) {
+		// A plain read fills the other client's cache with what is about to be stale.
+		_, _ = os.ReadFile(p.from(turn+1, "counter"))
+		if !p.needs(p.has.locks, atomicfile.Update(p.ctx, p.from(turn, "counter"), 0o644, addOne)) {
 			p.lists()
 			return
 		}
-		p.counts(theirs, turn+1)
-		p.counts(mine, turn+1)
+	}
+	p.counts(p.path("counter"), 6)
+}
+
+// checkFresh does as little as it can between the two reads, as some caches last only a second.
+func checkFresh(p *place) {
+	p.put("present", "old")
+	for _, name := range []string{"present", "absent"} {
+		theirs := p.from(1, name)
+		unlock, err := atomicfile.Lock(p.ctx, theirs)
+		if !p.needs(p.has.locks, err) {
+			return
+		}
+		p.ok(unlock())
+		if p.dir != p.dir2 {
+			time.Sleep(1500 * time.Millisecond) // until the first client has let go, so that the second may cache
+		}
+
+		_, _ = atomicfile.ReadFile(theirs)
+		p.ok(p.write(name, "new", atomicfile.NoSync()))
+		unlock, err = atomicfile.TryLock(theirs)
+		p.ok(err)
+		data, err := atomicfile.ReadFile(theirs)
+		p.ok(errors.Join(err, unlock()))
+		equal(p, "what the holder reads of a file that was "+name, string(data), "new")
 	}
 }
 
