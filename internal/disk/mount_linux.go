@@ -25,7 +25,7 @@ func kindOf(dir int) fsKind {
 // Refresh starts with the directory, as a change there is what makes a client look its names up again.
 func (d *osDir) Refresh(name string) {
 	const flags = unix.AT_STATX_FORCE_SYNC | unix.AT_SYMLINK_NOFOLLOW
-	// That a name is absent, SMB remembers until someone tries to create it. This try is sure to fail.
+	// SMB remembers for a second that a name is absent, in spite of statx. A try to create it helps, and this one must fail.
 	_ = unix.Linkat(d.fd(), ".", d.fd(), name, 0)
 	var st unix.Statx_t
 	for _, entry := range []string{".", name} {
