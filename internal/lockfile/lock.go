@@ -65,10 +65,15 @@ func (l *Lock) Foretell() error { return cmp.Or(l.Probe(l.lock.mode), l.dir.Raw.
 // Wait polls until the context ends.
 func (l *Lock) Wait() error { return l.WaitWhile(func() bool { return true }) }
 
+// holdBack is how long one who has met another waiter polls before lining up
+// itself. Each change of holder leaves the lock idle for a poll, so in a crowd it
+// pays to let the holder have several turns.
+const holdBack = 50 * time.Millisecond
+
 // WaitWhile polls for as long as the context lasts and persist says so.
 func (l *Lock) WaitWhile(persist func() bool) error {
 	defer l.gate.release()
-	ctx, pause, poll := l.dir.Call.Ctx, Pause(), l.Poll
+	ctx, began, pause, poll := l.dir.Call.Ctx, time.Now(), Pause(), l.Poll
 	for first := true; ctx.Err() == nil; first = false {
 		wasNext := l.IsNext()
 		err := poll()
@@ -77,8 +82,11 @@ func (l *Lock) WaitWhile(persist func() bool) error {
 		}
 		if first {
 			l.dir.Call.Log("waiting", l.lock.name)
+		}
+		if metGate := !l.probeAt.IsZero(); !metGate || time.Since(began) >= holdBack {
 			poll = l.LineUp
-		} else if l.IsNext() && !wasNext {
+		}
+		if l.IsNext() && !wasNext {
 			pause = Pause()
 		}
 		pause.Sleep(ctx)
