@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/atomicfile/atomicfile"
 )
@@ -15,20 +18,11 @@ import (
 // treeContests are those of the functions that work on whole directories.
 var treeContests = []contest{
 	{
-		work: "`ReplaceDir` of 1,000 files of 4 KiB in 20 directories", rounds: 15, per: 1, loop: true, prepare: nothingThere,
-		contenders: []contender{
-			{"", durable, func(dir string) { replaceDir(dir, 1000) }},
-			{"writing and syncing each in turn, and two renames", "durable; a kill can lose it", func(dir string) {
-				fill(dir+"/new", 1000, func(name string) { syncPath(name) })
-				swapByHand(dir)
-				syncPath(dir)
-			}},
-			{"the same with no sync", "torn by a power cut", func(dir string) {
-				fill(dir+"/new", 1000, func(string) {})
-				swapByHand(dir)
-			}},
-		},
+		work: "`ReplaceDir`: a new tree of 1,000 files of 4 KiB in 20 directories", rounds: 31, per: 1, loop: true, prepare: nothingThere,
+		reset:      func(dir string) { check(os.RemoveAll(dir + "/tree")) },
+		contenders: append(treeWriters, contender{"bare system calls, with all files open at once", durable, syncAllAtOnce}),
 	},
+	{work: "`ReplaceDir`: the same over an old tree", rounds: 15, per: 1, loop: true, prepare: nothingThere, contenders: treeWriters},
 	{
 		work: "`Clear` of 30,000 empty files, with 1,024 descriptors", rounds: 9, per: 1, loop: true, descriptors: 1024,
 		prepare: func(dir string) { emptyFiles(dir, 30_000) }, reset: func(dir string) { emptyFiles(dir, 30_000) },
@@ -45,6 +39,42 @@ var treeContests = []contest{
 			plainRemoveAll,
 		},
 	},
+}
+
+var treeWriters = []contender{
+	{"", durable, func(dir string) { replaceDir(dir, 1000) }},
+	{"writing and syncing each in turn", "durable; a kill can lose it", func(dir string) {
+		fill(dir+"/new", 1000, syncPath)
+		swapByHand(dir)
+		syncPath(dir)
+	}},
+	{"writing with no sync", "torn by a power cut", func(dir string) {
+		fill(dir+"/new", 1000, func(string) {})
+		swapByHand(dir)
+	}},
+}
+
+// syncAllAtOnce is the least that a sync of each file can cost: it starts to write them all out, and then syncs 64 at a time.
+func syncAllAtOnce(dir string) {
+	open := make(chan int, 1100)
+	fill(dir+"/new", 1000, func(name string) { open <- must(unix.Open(name, unix.O_RDONLY, 0)) })
+	for range len(open) {
+		fd := <-open
+		check(unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE))
+		open <- fd
+	}
+	close(open)
+	var all sync.WaitGroup
+	for range 64 {
+		all.Go(func() {
+			for fd := range open {
+				check(errors.Join(unix.Fsync(fd), unix.Close(fd)))
+			}
+		})
+	}
+	all.Wait()
+	swapByHand(dir)
+	syncPath(dir)
 }
 
 var plainRemoveAll = contender{"`os.RemoveAll`", "half there after a crash", func(dir string) { check(os.RemoveAll(dir + "/tree")) }}
