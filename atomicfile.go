@@ -19,6 +19,11 @@
 // A crash during the call leaves the old content or the new, and perhaps a
 // temp beside it.
 //
+// Shares and FUSE mounts bend two of these promises, as they do for [os.Rename].
+// Some hide the name for a moment during a rename. And on SMB, a rename that is
+// refused because the target is open can delete the target; the new content is
+// then kept as <name>.kept-<digits>, which the error names.
+//
 // Errors are [*fs.PathError] values that name the caller's path and keep their
 // cause for [errors.Is]. A function that works on several files joins them.
 //
@@ -59,7 +64,7 @@ var (
 
 	// ErrLocked means that someone else holds the lock, or that the context
 	// ended before it could be taken.
-	ErrLocked = disk.ErrHeld
+	ErrLocked = disk.ErrLocked
 
 	// ErrCorrupt means that a file is not exactly one JSON value.
 	ErrCorrupt = errors.New("invalid JSON")

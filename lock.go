@@ -60,7 +60,8 @@ func takeLock(c *entry.Call, mode entry.LockMode, take func(*lockfile.Lock) erro
 
 // Update replaces the named file with what fn makes of its content. It holds
 // the file's [Lock] from before the read until after the write, so no other
-// Update, in any process, is lost. It does not exclude a plain [WriteFile].
+// Update is lost, in any process, or on any client of a share that passes locks
+// to its server. It does not exclude a plain [WriteFile].
 //
 // The slice old is fn's own, and is nil only if the file is missing. If fn
 // fails or panics, nothing is written, and Update returns that error or passes

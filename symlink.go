@@ -12,8 +12,8 @@ import (
 )
 
 // Symlink makes newname a symbolic link to oldname. Unlike [os.Symlink] it
-// replaces a link or a regular file that is there, and newname is never
-// absent. It ends in one of the three outcomes in the package's documentation.
+// replaces a link or a regular file that is there, in one rename. It ends in
+// one of the three outcomes in the package's documentation.
 func Symlink(oldname, newname string, opts ...Option) error {
 	c := newCall(context.Background(), "symlink", newname, append(slices.Clip(opts), NoFollow()))
 	if err := c.For(oldname).Check(); err != nil {

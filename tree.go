@@ -78,7 +78,7 @@ func WriteFiles(ctx context.Context, files iter.Seq2[string, []byte], perm fs.Fi
 // locks inside the tree should hold RLock on it too, or their work may go with
 // the old tree. With [IfAbsent] it takes no lock.
 //
-// Where two names can be exchanged, as on local disks on Linux and macOS, the
+// Where two names can be exchanged, as on most local disks on Linux and macOS, the
 // name is never absent. Elsewhere it is absent between two renames. After a
 // crash there, Recover or the next ReplaceDir puts the old tree back, or if the
 // name has been taken meanwhile, keeps it as <name>.kept-<digits>.

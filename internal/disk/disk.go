@@ -104,7 +104,7 @@ type File interface {
 	io.ReaderAt
 	io.WriterAt
 	Stat() (Info, error)
-	// TryLock takes the kernel's lock until Close, or fails with [ErrHeld].
+	// TryLock takes the kernel's lock until Close, or fails with [ErrLocked].
 	TryLock(shared bool) error
 	// Apply gives a staged and fully written file its metadata.
 	Apply(spec Spec) error
@@ -172,8 +172,8 @@ type Spec struct {
 }
 
 var (
-	// ErrHeld means that someone else has the lock.
-	ErrHeld = errors.New("lock not available")
+	// ErrLocked means that someone else has the lock.
+	ErrLocked = errors.New("lock not available")
 	// ErrWriteOnly is why OpenDir fails where files could still be created.
 	ErrWriteOnly = errors.New("its directory can be written but not read, and so not synced")
 	// ErrDescriptor is why Readlink fails on the likes of /proc/self/fd/1,

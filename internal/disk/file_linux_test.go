@@ -74,13 +74,13 @@ func TestLockLastsUntilItsLastHolderCloses(t *testing.T) {
 		second, err := lockEntry(dir, "lock", true)
 		require.NoError(t, err)
 		for _, holder := range []disk.File{first, second} {
-			require.ErrorIs(t, testkit.ErrorOf(lockEntry(dir, "lock", false)), disk.ErrHeld)
+			require.ErrorIs(t, testkit.ErrorOf(lockEntry(dir, "lock", false)), disk.ErrLocked)
 			require.NoError(t, holder.Close())
 		}
 		alone, err := lockEntry(dir, "lock", false)
 		require.NoError(t, err)
 		defer alone.Close()
-		require.ErrorIs(t, testkit.ErrorOf(lockEntry(dir, "lock", true)), disk.ErrHeld)
+		require.ErrorIs(t, testkit.ErrorOf(lockEntry(dir, "lock", true)), disk.ErrLocked)
 	})
 }
 
@@ -100,7 +100,7 @@ func TestExposedFileCanBeReadAndRunAndStaysLocked(t *testing.T) {
 				assert.Equal(t, script, string(content))
 			}
 			require.NoError(t, errors.Join(f.Sync(), f.Seal()))
-			require.ErrorIs(t, testkit.ErrorOf(lockEntry(dir, name, false)), disk.ErrHeld)
+			require.ErrorIs(t, testkit.ErrorOf(lockEntry(dir, name, false)), disk.ErrLocked)
 			require.NoError(t, f.Close())
 		}
 	})

@@ -38,7 +38,7 @@ func (f *osFile) flock(shared bool) error {
 	}
 	err := again(func() error { return unix.Flock(fd, how|unix.LOCK_NB) })
 	if err == unix.EWOULDBLOCK {
-		return ErrHeld
+		return ErrLocked
 	}
 	if err == nil {
 		// Closing is not enough: a forked child has a copy of the descriptor until it execs.
@@ -56,7 +56,7 @@ func (f *osFile) Close() error {
 }
 
 func (f *osFile) Sync() error {
-	if f.onSMB() {
+	if f.onSMB() && f.readOnly() {
 		// Linux asks the server to sync only while the file is open for writing.
 		writer, err := f.dir.openat(f.name, unix.O_WRONLY)
 		if err == nil {
@@ -64,6 +64,11 @@ func (f *osFile) Sync() error {
 		}
 	}
 	return unsupported(fsync(f.f), noSync)
+}
+
+func (f *osFile) readOnly() bool {
+	flags, _ := unix.FcntlInt(f.f.Fd(), unix.F_GETFL, 0)
+	return flags&unix.O_ACCMODE == unix.O_RDONLY
 }
 
 func (f *osFile) Seal() error {

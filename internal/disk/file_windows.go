@@ -67,7 +67,7 @@ func (f *osFile) TryLock(shared bool) error {
 	}
 	err := windows.LockFileEx(f.handle(), how|windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, lockByte())
 	if err == windows.ERROR_LOCK_VIOLATION {
-		return ErrHeld
+		return ErrLocked
 	}
 	f.locked = f.locked || err == nil
 	return unsupported(err, noLocks)

@@ -2,12 +2,11 @@
 
 package disk
 
+// kindOf never says smbFS, which stands for the ways of Linux's client.
 func kindOf(dir int) fsKind {
 	switch fsName(dir) {
 	case "apfs", "hfs", "ufs", "ffs", "zfs", "hammer", "hammer2", "tmpfs", "mfs", "ext2fs", "msdos", "msdosfs", "exfat":
 		return localFS
-	case "smbfs":
-		return smbFS
 	}
 	return otherFS
 }

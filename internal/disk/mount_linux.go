@@ -72,7 +72,7 @@ func (f *osFile) lockSMB(shared bool) error {
 		lock = &smbLock{shared: shared}
 		err = lock.take(f.dir, f.name)
 	} else if !shared || !lock.shared {
-		err = ErrHeld
+		err = ErrLocked
 	}
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (l *smbLock) take(d *osDir, name string) (err error) {
 		unix.Close(l.fd)
 	}
 	if err == unix.EACCES || err == unix.EAGAIN {
-		return ErrHeld
+		return ErrLocked
 	}
 	return unsupported(err, noLocks)
 }

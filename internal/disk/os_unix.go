@@ -171,7 +171,7 @@ func (d *osDir) Open(name string, how Access) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &osFile{f: os.NewFile(uintptr(fd), name), dir: d, name: name}, nil
+	return d.newFile(fd, name), nil
 }
 
 // List does not use d.root's own files, which would stat every entry.

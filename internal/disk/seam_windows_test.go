@@ -236,7 +236,7 @@ func TestExposedFileCanBeReadAndRunAndStaysLocked(t *testing.T) {
 
 	rival, err := d.Open(name, disk.Read)
 	require.NoError(t, err)
-	assert.ErrorIs(t, rival.TryLock(false), disk.ErrHeld)
+	assert.ErrorIs(t, rival.TryLock(false), disk.ErrLocked)
 	require.NoError(t, errors.Join(rival.Close(), f.Sync(), f.Seal()))
 	require.Eventually(t, func() bool { return d.Rename(name, "run.exe") == nil }, 10*time.Second, 10*time.Millisecond, "past any scanner")
 	require.NoError(t, f.Close())

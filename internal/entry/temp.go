@@ -68,7 +68,7 @@ func (t *Temp) create(mode LockMode, open func() (disk.File, string, error)) err
 			return err
 		}
 		t.Discard()
-		if !errs.Is(err, disk.ErrHeld, fs.ErrNotExist, disk.ErrStale) { // stale: removed by another NFS client
+		if !errs.Is(err, disk.ErrLocked, fs.ErrNotExist, disk.ErrStale) { // stale: removed by another NFS client
 			return err
 		}
 	}

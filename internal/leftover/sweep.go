@@ -43,7 +43,7 @@ func Sweep(p *Pass, d entry.Dir, found Listing) {
 		switch {
 		case err == nil:
 			p.Report.Removed = append(p.Report.Removed, path)
-		case errors.Is(err, disk.ErrHeld):
+		case errors.Is(err, disk.ErrLocked):
 			p.Report.Busy = append(p.Report.Busy, path)
 		default:
 			p.FailOrSkip(path, err)
@@ -58,11 +58,11 @@ func cannotTell(c *entry.Call, err error) bool {
 }
 
 // CheckStale stands in for a lock that cannot be tried. It fails with
-// [disk.ErrHeld] unless the entry has not been modified for an hour.
+// [disk.ErrLocked] unless the entry has not been modified for an hour.
 func CheckStale(d entry.Dir, name string) error {
 	info, err := d.Lstat(name)
 	if err == nil && time.Since(info.ModTime) < time.Hour {
-		return disk.ErrHeld
+		return disk.ErrLocked
 	}
 	return err
 }
@@ -105,7 +105,7 @@ func remove(p *Pass, d entry.Dir, name string) error {
 func removeLock(p *Pass, d entry.Dir, name string) error {
 	f, err := lockfile.OpenLocked(d, name, entry.Exclusive)
 	if cannotTell(p.Call, err) {
-		return cmp.Or(d.MayRemove(name), disk.ErrHeld)
+		return cmp.Or(d.MayRemove(name), disk.ErrLocked)
 	}
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func removeLock(p *Pass, d entry.Dir, name string) error {
 	}
 	err = lockfile.Unlink(d, name, f)
 	if p.Call.Opts.Transient(err) {
-		return disk.ErrHeld
+		return disk.ErrLocked
 	}
 	if err == nil {
 		p.Call.Log("deleted", name)

@@ -50,7 +50,7 @@ func (f *file) take() error {
 	if errors.Is(err, fs.ErrPermission) && !f.dir.Raw.Local() {
 		// Another user may have made it just now, and be about to share it.
 		if info, _ := f.dir.Raw.Lstat(f.name); isUnshared(info) && time.Since(info.ModTime).Abs() < 2*time.Second {
-			return disk.ErrHeld
+			return disk.ErrLocked
 		}
 	}
 	if err != nil {
@@ -79,7 +79,7 @@ func (f *file) takeOrCreate() error {
 			return err
 		}
 	}
-	return disk.ErrHeld
+	return disk.ErrLocked
 }
 
 // create makes the file and holds it, or fails with [fs.ErrExist]. It is made
@@ -163,7 +163,7 @@ func (f *file) release() {
 }
 
 // OpenLocked opens an entry and locks it, in one attempt. The error is
-// [disk.ErrHeld] if someone holds it, and [fs.ErrNotExist] if it is gone by the
+// [disk.ErrLocked] if someone holds it, and [fs.ErrNotExist] if it is gone by the
 // time it is ours.
 func OpenLocked(d entry.Dir, name string, mode entry.LockMode) (disk.File, error) {
 	// Reading disturbs no one, but NFS wants a writer for an exclusive lock.

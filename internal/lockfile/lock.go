@@ -16,7 +16,7 @@ import (
 )
 
 // A Lock is one party's use of the lock of a name. Defer [Lock.Release] before
-// taking it. While someone else is in the way, the error is [disk.ErrHeld].
+// taking it. While someone else is in the way, the error is [disk.ErrLocked].
 //
 // A wait polls, because the kernel's cannot be cancelled. To make that fair,
 // whoever has to wait takes the gate, a second lock that all must pass. Those
@@ -77,7 +77,7 @@ func (l *Lock) WaitWhile(persist func() bool) error {
 	for first := true; ctx.Err() == nil; first = false {
 		wasNext := l.IsNext()
 		err := poll()
-		if !errors.Is(err, disk.ErrHeld) || !persist() {
+		if !errors.Is(err, disk.ErrLocked) || !persist() {
 			return err
 		}
 		if first {
@@ -91,7 +91,7 @@ func (l *Lock) WaitWhile(persist func() bool) error {
 		}
 		pause.Sleep(ctx)
 	}
-	return errs.Because(disk.ErrHeld, ctx.Err())
+	return errs.Because(disk.ErrLocked, ctx.Err())
 }
 
 // Poll takes the lock if it is free and nobody waits for it.
@@ -104,7 +104,7 @@ func (l *Lock) Poll() error {
 // gate, when it can get that.
 func (l *Lock) LineUp() error {
 	err := l.pass(l.gate.takeOrCreate)
-	if !errors.Is(err, disk.ErrHeld) {
+	if !errors.Is(err, disk.ErrLocked) {
 		l.gate.release()
 	}
 	return err
@@ -120,13 +120,13 @@ func (l *Lock) pass(takeGate func() error) error {
 	}
 	if !l.gate.held() {
 		// A gate that is missing or out of order stops no one.
-		if err := takeGate(); errors.Is(err, disk.ErrHeld) && !l.breakStalledGate() {
+		if err := takeGate(); errors.Is(err, disk.ErrLocked) && !l.breakStalledGate() {
 			return err
 		}
 	}
 	err := l.Try()
 	if l.dir.Call.Opts.Transient(err) && l.dir.Call.Ctx.Err() != nil {
-		return errs.Because(disk.ErrHeld, l.dir.Call.Ctx.Err())
+		return errs.Because(disk.ErrLocked, l.dir.Call.Ctx.Err())
 	}
 	return err
 }

@@ -64,7 +64,7 @@ func TestOurLocksExcludeThoseOfFormat1(t *testing.T) {
 		d := sim.New()
 		testkit.Hold(t, target, testkit.On(d))
 		_, err := lockEntry(t, d, "."+stem+".atomicfile-lock", true)
-		require.ErrorIs(t, err, disk.ErrHeld)
+		require.ErrorIs(t, err, disk.ErrLocked)
 	}
 }
 

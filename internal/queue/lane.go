@@ -50,7 +50,7 @@ func (l *lane) drop() {
 	for _, r := range l.pending {
 		err := context.Cause(call.Ctx)
 		if l.waiting && r.updates() {
-			err = errs.Because(disk.ErrHeld, err)
+			err = errs.Because(disk.ErrLocked, err)
 		}
 		r.err, r.abandoned = call.For(r.name).Fail(err), true
 		r.answer()

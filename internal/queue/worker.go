@@ -63,7 +63,7 @@ func (w *worker) serve() {
 	case firstUpdate == 0:
 		began := time.Now()
 		err := lock.WaitWhile(func() bool { return time.Since(began) < patience || w.mayPersist() })
-		if errors.Is(err, disk.ErrHeld) && w.queue.call.Ctx.Err() == nil {
+		if errors.Is(err, disk.ErrLocked) && w.queue.call.Ctx.Err() == nil {
 			return // for now
 		}
 		w.store(t, w.start(never), t.ExplainCreate(err))

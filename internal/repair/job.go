@@ -54,14 +54,14 @@ func (j *job) needed() bool {
 }
 
 // tryLocks takes our lock, and the two-rename writer's, or fails with
-// [disk.ErrHeld].
+// [disk.ErrLocked].
 func (j *job) tryLocks() error {
 	// Where there are no locks, there is no Update to exclude.
 	if err := errs.Ignore(j.pass.TryLock(j.lock), errors.ErrUnsupported); err != nil || !j.bothLocks {
 		return err
 	}
 	err := j.writersLock.take(j.pass)
-	if errors.Is(err, disk.ErrHeld) {
+	if errors.Is(err, disk.ErrLocked) {
 		j.pass.Record(&j.pass.Report.Busy, "busy", j.dir, j.writersLock.name)
 	}
 	return err

@@ -29,14 +29,14 @@ type lockDir struct {
 	timer   *time.Timer // nil unless we have taken it
 }
 
-// take takes the lock as that writer does, or fails with [disk.ErrHeld].
+// take takes the lock as that writer does, or fails with [disk.ErrLocked].
 func (l *lockDir) take(p *leftover.Pass) error {
 	if err := l.breakAbandoned(p); err != nil || p.Dry {
 		return err
 	}
 	err := p.Call.Retry(l.name, func() error { return l.dir.Raw.Mkdir(l.name, 0o777) })
 	if errors.Is(err, fs.ErrExist) {
-		return disk.ErrHeld
+		return disk.ErrLocked
 	}
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (l *lockDir) breakAbandoned(p *leftover.Pass) error {
 		return errs.Ignore(err, fs.ErrNotExist)
 	}
 	if !info.Mode.IsDir() || time.Since(info.ModTime) < abandonedAfter || !l.dir.IsEmptyDir(l.name) {
-		return disk.ErrHeld
+		return disk.ErrLocked
 	}
 	if !p.Dry {
 		if err := l.dir.Remove(l.name); err != nil {

@@ -58,7 +58,7 @@ func runBatch(p *leftover.Pass, d entry.Dir, found leftover.Listing, jobs []*job
 		defer j.unlock()
 		// On a full disk there may be no room for a lock, but still for a link.
 		j.lockErr = j.tryLocks()
-		j.busy = errors.Is(j.lockErr, disk.ErrHeld) || disk.NoSpace(j.lockErr)
+		j.busy = errors.Is(j.lockErr, disk.ErrLocked) || disk.NoSpace(j.lockErr)
 		if j.lockErr != nil && !j.busy {
 			j.fail(j.lockErr)
 			continue

@@ -118,7 +118,7 @@ func (f *file) TryLock(shared bool) error {
 	defer f.enter()()
 	f.unlock()
 	if f.lock.holders > 0 && (f.lock.exclusive || !shared) {
-		return disk.ErrHeld
+		return disk.ErrLocked
 	}
 	f.lock.holders++
 	f.lock.exclusive, f.locked = !shared, true

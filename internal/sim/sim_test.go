@@ -81,7 +81,7 @@ func (w world) id(name string) disk.ID {
 }
 
 func class(err error) string {
-	kinds := map[string]error{"missing": fs.ErrNotExist, "exists": fs.ErrExist, "held": disk.ErrHeld, "unsupported": errors.ErrUnsupported}
+	kinds := map[string]error{"missing": fs.ErrNotExist, "exists": fs.ErrExist, "held": disk.ErrLocked, "unsupported": errors.ErrUnsupported}
 	for name, kind := range kinds {
 		if errors.Is(err, kind) {
 			return name

@@ -45,7 +45,7 @@ func Clear(p *leftover.Pass, d entry.Dir, keep func(name string) bool) {
 	defer c.releaseAll()
 	p.Fail(p.Call.Name, errs.Ignore(c.run(keep), fs.ErrNotExist))
 	for _, name := range slices.Sorted(maps.Keys(c.busy)) {
-		p.Fail(d.Join(name), errs.Because(disk.ErrHeld, p.Call.Ctx.Err()))
+		p.Fail(d.Join(name), errs.Because(disk.ErrLocked, p.Call.Ctx.Err()))
 	}
 }
 
@@ -119,7 +119,7 @@ func (c *clearing) round(unwanted []string) error {
 		if err == nil || disk.NoSpace(err) {
 			err = c.removeFamily(name)
 		}
-		if errors.Is(err, disk.ErrHeld) {
+		if errors.Is(err, disk.ErrLocked) {
 			c.busy[name], c.held = c.held, &lockfile.Lock{}
 			gates++
 			continue

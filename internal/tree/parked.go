@@ -50,7 +50,7 @@ func SettleAll(p *leftover.Pass, d entry.Dir, found leftover.Listing) (promoted 
 	return promoted
 }
 
-// settleUnlessLive fails with [disk.ErrHeld] if the swap may still be going on.
+// settleUnlessLive fails with [disk.ErrLocked] if the swap may still be going on.
 func settleUnlessLive(p *leftover.Pass, d entry.Dir, base string) (outcome, error) {
 	lock := lockfile.New(d, base, entry.Shared) // it keeps out a swap, and lets readers be
 	defer lock.Release()
@@ -72,7 +72,7 @@ func settleUnlessLive(p *leftover.Pass, d entry.Dir, base string) (outcome, erro
 // reportUnsettled records why a swap was not ended. Being denied is an error
 // only if that leaves the name absent.
 func reportUnsettled(p *leftover.Pass, d entry.Dir, base string, err error) {
-	busy := errors.Is(err, disk.ErrHeld)
+	busy := errors.Is(err, disk.ErrLocked)
 	there, _ := exists(d, base)
 	parked, _ := exists(d, names.ParkedOf(base))
 	if !busy && (!p.Denied(err) || parked && !there) {
