@@ -163,7 +163,9 @@ func searchForSwaps(pass *leftover.Pass) {
 		return
 	}
 	found = found.Of(target.Base)
-	found.Entries = slices.DeleteFunc(found.Entries, func(e leftover.Entry) bool { return !e.Name.Kind.Disposable() && e.Name.Kind != names.Parked })
+	found.Entries = slices.DeleteFunc(found.Entries, func(e leftover.Entry) bool {
+		return !e.Name.Kind.Disposable() && e.Name.Kind != names.Parked
+	})
 	// A lock alone is no sign of one, and may well be the caller's own.
 	if slices.ContainsFunc(found.Entries, func(e leftover.Entry) bool { return e.Name.Kind != names.Lock }) {
 		recoverLeftovers(pass, target.Dir, found)

@@ -29,7 +29,8 @@ type counter struct{ N int }
 // lockContests are those of the locks, and of the updates that use them.
 var lockContests = []contest{
 	{
-		work: "One uncontended `UpdateJSON`", rounds: 101, per: writesPerRun, prepare: func(dir string) { check(os.WriteFile(dir+"/f", []byte("{}"), 0o644)) },
+		work: "One uncontended `UpdateJSON`", rounds: 101, per: writesPerRun,
+		prepare: func(dir string) { check(os.WriteFile(dir+"/f", []byte("{}"), 0o644)) },
 		contenders: []contender{
 			writer("", durable, func(name string) error {
 				return atomicfile.UpdateJSON(ctx, name, 0o644, func(c *counter) error {

@@ -87,7 +87,8 @@ func check(text []byte) error {
 		r, size := utf8.DecodeRune(text[i:])
 		if offset == len(text) && !utf8.FullRune(text[i:]) {
 			break // cut in the middle of a character
-		} else if r == utf8.RuneError && size == 1 {
+		}
+		if r == utf8.RuneError && size == 1 {
 			return &Error{at(text, i), fmt.Sprintf("the text is not UTF-8 (byte 0x%02X); save it as UTF-8", text[i]), false}
 		}
 		i += size

@@ -54,7 +54,8 @@ func TestWhatRecoverMakesOfEachStageOfASwap(t *testing.T) {
 
 func TestRecoverOfAReplacedDirectoryLooksBesideItForThatNameAlone(t *testing.T) {
 	others := sim.Tree{".u.atomicfile-new-7": sim.Directory, ".t.bak_1798176144873_a.tmp": "[]"}
-	dir := testkit.Plant(t, testkit.Union(freshTree, others, testkit.BetweenRenames(), sim.Tree{".t.atomicfile-new-7/a": "", ".t.atomicfile-lock": ""}))
+	dead := sim.Tree{".t.atomicfile-new-7/a": "", ".t.atomicfile-lock": ""}
+	dir := testkit.Plant(t, testkit.Union(freshTree, others, testkit.BetweenRenames(), dead))
 	require.NoError(t, testkit.Recover(dir+"/t"))
 	assert.Equal(t, testkit.Union(freshTree, others, keptTree).String(), testkit.Look(t, dir).String())
 
