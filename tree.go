@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/atomicfile/atomicfile/internal/batch"
-	"github.com/atomicfile/atomicfile/internal/disk"
 	"github.com/atomicfile/atomicfile/internal/entry"
 	"github.com/atomicfile/atomicfile/internal/errs"
 	"github.com/atomicfile/atomicfile/internal/leftover"
@@ -90,10 +89,7 @@ func ReplaceDir(ctx context.Context, name string, perm fs.FileMode, fill func(di
 	if err := ctx.Err(); err != nil {
 		return c.Fail(err)
 	}
-	target, err := entry.Locate(c, entry.Lookup{Open: entry.OpenParent, Follow: !c.Opts.NoFollow})
-	if errs.Is(err, disk.ErrWriteOnly, disk.ErrDescriptor) {
-		err = errs.Because(ErrNotReplaceable, err)
-	}
+	target, err := entry.LocateDir(c)
 	if err != nil {
 		return c.Fail(err)
 	}

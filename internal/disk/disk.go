@@ -17,6 +17,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"runtime"
 	"time"
@@ -157,6 +158,10 @@ type Info struct {
 // An ID tells a file from all others that exist at the same time. On Windows
 // only a directory's has a Device.
 type ID struct{ Device, Inode uint64 }
+
+// Known reports whether id is a real one. A filesystem that has none, as some
+// shares, gives every entry all zeros, or all ones.
+func (id ID) Known() bool { return id.Inode != 0 && id.Inode != math.MaxUint64 }
 
 // Meta is all that a file has beside its content.
 type Meta struct {

@@ -64,10 +64,10 @@ func injectOpen(t *testing.T, refuse func(path string, access uint32) error) {
 }
 
 func TestOnlyNTFSWithIDsOnThisMachineIsLocal(t *testing.T) {
-	assert.True(t, disk.IsLocal("NTFS", `\\?\C:\d`, 7))
-	assert.False(t, disk.IsLocal("NTFS", `\\?\UNC\host\share\d`, 7))
-	assert.False(t, disk.IsLocal("NTFS", `\\?\C:\d`, 0))
-	assert.False(t, disk.IsLocal("NTFS", `\\?\C:\d`, math.MaxUint64))
+	assert.True(t, disk.IsLocal("NTFS", `\\?\C:\d`, disk.ID{Inode: 7}))
+	assert.False(t, disk.IsLocal("NTFS", `\\?\UNC\host\share\d`, disk.ID{Inode: 7}))
+	assert.False(t, disk.IsLocal("NTFS", `\\?\C:\d`, disk.ID{Inode: 0}))
+	assert.False(t, disk.IsLocal("NTFS", `\\?\C:\d`, disk.ID{Inode: math.MaxUint64}))
 	for name, want := range map[string]bool{"NTFS": true, "ReFS": false, "FAT32": false, "": false} {
 		injectFilesystem(t, name)
 		assert.Equal(t, want, holdDir(t, t.TempDir()).Local(), name)

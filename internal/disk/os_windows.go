@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -126,18 +125,18 @@ func (d *osDir) Path() (string, error) {
 }
 
 // Local is true for NTFS alone. ReFS's file ids need more than our 64 bits, FAT's change with a rename,
-// and a filesystem that only calls itself NTFS may have none, which it shows as 0 or all ones.
+// and a filesystem that only calls itself NTFS may have none.
 func (d *osDir) Local() bool {
 	d.localOnce.Do(func() {
 		path, pathErr := finalPath(d.handle(), byLetter)
 		info, _, infoErr := describe(d.handle())
-		d.local = pathErr == nil && infoErr == nil && isLocal(filesystem(d.handle()), path, info.ID.Inode)
+		d.local = pathErr == nil && infoErr == nil && isLocal(filesystem(d.handle()), path, info.ID)
 	})
 	return d.local
 }
 
-func isLocal(filesystem, path string, id uint64) bool {
-	return filesystem == "NTFS" && !strings.HasPrefix(path, `\\?\UNC\`) && id != 0 && id != math.MaxUint64
+func isLocal(filesystem, path string, id ID) bool {
+	return filesystem == "NTFS" && !strings.HasPrefix(path, `\\?\UNC\`) && id.Known()
 }
 
 // Refresh can do nothing: Windows has no call that empties the caches of its SMB client.

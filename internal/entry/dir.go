@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"math"
 	"os"
 	"syscall"
 
@@ -125,11 +124,10 @@ func (d Dir) LeadsTo(name string, f disk.File) error {
 	return nil
 }
 
-// Is reports whether name is sure to be the entry with this id. Some shares
-// give every entry an id of all zeros, or of all ones.
+// Is reports whether name is sure to be the entry with this id.
 func (d Dir) Is(name string, id disk.ID) bool {
 	info, err := d.Raw.Lstat(name)
-	return err == nil && info.ID == id && id.Inode != 0 && id.Inode != math.MaxUint64
+	return err == nil && info.ID == id && id.Known()
 }
 
 // MayRemove foretells whether the caller would be allowed to remove an entry.

@@ -22,7 +22,16 @@ type Lookup struct {
 
 // LocateFile finds the entry that a write should replace.
 func LocateFile(c *Call, open Opener) (*Target, error) {
-	t, err := Locate(c, Lookup{Open: open, Follow: !c.Opts.NoFollow, file: true})
+	return locateToReplace(c, Lookup{Open: open, Follow: !c.Opts.NoFollow, file: true})
+}
+
+// LocateDir is [LocateFile] for a directory, whose name may end in a slash.
+func LocateDir(c *Call) (*Target, error) {
+	return locateToReplace(c, Lookup{Open: OpenParent, Follow: !c.Opts.NoFollow})
+}
+
+func locateToReplace(c *Call, how Lookup) (*Target, error) {
+	t, err := Locate(c, how)
 	if errs.Is(err, disk.ErrWriteOnly, disk.ErrDescriptor) {
 		return nil, errs.Because(errs.ErrNotReplaceable, err)
 	}

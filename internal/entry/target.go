@@ -102,12 +102,12 @@ func (t *Target) Permitted() error {
 func (t *Target) ExplainRename(err error) error {
 	switch {
 	case errs.Is(err, disk.ErrMountPoint, disk.ErrCrossDevice):
-		return notReplaceable("it is in use on a file server, or a mount point (mount its directory instead)", err)
+		return errs.NotReplaceable("it is in use on a file server, or a mount point (mount its directory instead)", err)
 	case errors.Is(err, syscall.EISDIR):
 		return errDirectory
 	case errors.Is(err, syscall.EPERM):
 		if self, _ := t.Dir.Raw.Lstat("."); self.Mode&fs.ModeSticky != 0 {
-			return notReplaceable("in a sticky directory only its owner may do so", err)
+			return errs.NotReplaceable("in a sticky directory only its owner may do so", err)
 		}
 	}
 	return err
@@ -116,7 +116,7 @@ func (t *Target) ExplainRename(err error) error {
 // ExplainCreate does the same for a failure to create a temp or a lock file.
 func (t *Target) ExplainCreate(err error) error {
 	if t.Exists && errs.Is(err, fs.ErrPermission, disk.ErrReadOnly) && t.Permitted() == nil {
-		err = notReplaceable("its directory takes no new file; make that writable, or move the file", err)
+		err = errs.NotReplaceable("its directory takes no new file; make that writable, or move the file", err)
 	}
 	return t.explainLink(err)
 }
@@ -137,7 +137,3 @@ type behindLink struct {
 
 func (b behindLink) Error() string { return b.leadsTo + ": " + b.err.Error() }
 func (b behindLink) Unwrap() error { return b.err }
-
-func notReplaceable(why string, cause error) error {
-	return fmt.Errorf("%w: %s: %w", errs.ErrNotReplaceable, why, cause)
-}

@@ -20,6 +20,11 @@ var (
 // Invalid returns an error that matches [fs.ErrInvalid].
 func Invalid(why string) error { return fmt.Errorf("%w: %s", fs.ErrInvalid, why) }
 
+// NotReplaceable returns an error that matches both [ErrNotReplaceable] and cause.
+func NotReplaceable(why string, cause error) error {
+	return fmt.Errorf("%w: %s: %w", ErrNotReplaceable, why, cause)
+}
+
 // Because returns an error that matches both kind and cause, or nil if there
 // is no cause.
 func Because(kind, cause error) error {

@@ -84,9 +84,9 @@ func (r *replacement) renameTwice() error {
 func (r *replacement) explain(err error) error {
 	switch {
 	case errors.Is(err, disk.ErrMountPoint):
-		return fmt.Errorf("%w: it is a mount point (mount its parent instead): %w", errs.ErrNotReplaceable, err)
+		return errs.NotReplaceable("it is a mount point (mount its parent instead)", err)
 	case errors.Is(err, disk.ErrCrossDevice):
-		return fmt.Errorf("%w: it cannot be renamed, like any directory that came with a container's image: %w", errs.ErrNotReplaceable, err)
+		return errs.NotReplaceable("it cannot be renamed, like any directory that came with a container's image", err)
 	}
 	return r.target.ExplainRename(err)
 }
