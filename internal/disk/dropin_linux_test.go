@@ -189,7 +189,7 @@ func TestOwnersAndGroups(t *testing.T) {
 }
 
 func TestTargetsThatCannotBeReplaced(t *testing.T) {
-	uid := cmp.Or(os.Geteuid(), testkit.Alice)
+	uid := testkit.OrdinaryUser()
 	for script, why := range map[string]string{
 		"chmod 555 .":    "its directory takes no new file",
 		"chmod 300 .":    "can be written but not read",
@@ -213,7 +213,7 @@ func TestTargetsThatCannotBeReplaced(t *testing.T) {
 }
 
 func TestReadingNeedsNoReadableDirectory(t *testing.T) {
-	uid := cmp.Or(os.Geteuid(), testkit.Alice)
+	uid := testkit.OrdinaryUser()
 	testkit.Sandbox(t, uid, "mkdir d; mv f d; ln -s f d/l; own; chmod 300 d")
 	root := atomicfile.WithRoot(testkit.OpenRoot(t, "."))
 	testkit.As(t, uid, nil, func() {

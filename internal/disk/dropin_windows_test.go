@@ -19,31 +19,38 @@ func TestAttributesAreKeptAndLongPathsWork(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON})
 	name := windows.StringToUTF16Ptr(dir + "/f")
 	require.NoError(t, errors.Join(windows.SetFileAttributes(name, attributes), testkit.WriteFile(dir+"/f")))
-	got, err := windows.GetFileAttributes(name)
-	require.NoError(t, err)
-	assert.EqualValues(t, attributes, got&attributes)
+	assert.EqualValues(t, attributes, attributesOf(t, dir+"/f")&attributes)
 
 	long := dir + strings.Repeat(`\directory-name`, 25) + `\f`
 	require.NoError(t, errors.Join(testkit.Update(long, atomicfile.WithParents(0o755)), testkit.ReadJSON(long), testkit.Recover(dir)))
 }
 
-func TestDACLIsKept(t *testing.T) {
-	name := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/f"
-	read := func() string {
-		sd, err := windows.GetNamedSecurityInfo(name, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
-		require.NoError(t, err)
-		return strings.Replace(sd.String(), "D:PAI", "D:P", 1) // AI says only how it was set
-	}
+func daclOf(t *testing.T, path string) string {
+	t.Helper()
+	sd, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
+	require.NoError(t, err)
+	return strings.Replace(sd.String(), "D:PAI", "D:P", 1) // AI says only how it was set
+}
+
+// giveDACL opens path to this user alone, and for reading to the local service. It returns that DACL, whose entries have these flags.
+func giveDACL(t *testing.T, path, flags string) string {
+	t.Helper()
 	user, err := windows.GetCurrentProcessToken().GetTokenUser()
 	require.NoError(t, err)
-	sd, err := windows.SecurityDescriptorFromString("D:P(A;;FA;;;" + user.User.Sid.String() + ")(A;;FR;;;LS)")
+	sd, err := windows.SecurityDescriptorFromString("D:P(A;" + flags + ";FA;;;" + user.User.Sid.String() + ")(A;" + flags + ";FR;;;LS)")
 	require.NoError(t, err)
 	dacl, _, err := sd.DACL()
-	require.NoError(t, errors.Join(err, windows.SetNamedSecurityInfo(name, windows.SE_FILE_OBJECT,
+	require.NoError(t, errors.Join(err, windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT,
 		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, dacl, nil)))
-	testkit.Need(t, read() == sd.String(), "a filesystem that stores DACLs, which Wine lacks")
+	testkit.Need(t, daclOf(t, path) == sd.String(), "a filesystem that stores DACLs, which Wine lacks")
+	return sd.String()
+}
+
+func TestDACLIsKept(t *testing.T) {
+	name := testkit.Plant(t, sim.Tree{"f": testkit.OldJSON}) + "/f"
+	want := giveDACL(t, name, "")
 	require.NoError(t, testkit.WriteFile(name))
-	assert.Equal(t, sd.String(), read())
+	assert.Equal(t, want, daclOf(t, name))
 }
 
 func TestExtendedPathsWork(t *testing.T) {
@@ -56,7 +63,5 @@ func TestAttributeSetBeforeCommitIsKept(t *testing.T) {
 	f, err := atomicfile.Create(name, 0o644)
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(windows.SetFileAttributes(windows.StringToUTF16Ptr(name), windows.FILE_ATTRIBUTE_SYSTEM), f.Commit()))
-	got, err := windows.GetFileAttributes(windows.StringToUTF16Ptr(name))
-	require.NoError(t, err)
-	assert.NotZero(t, got&windows.FILE_ATTRIBUTE_SYSTEM)
+	assert.NotZero(t, attributesOf(t, name)&windows.FILE_ATTRIBUTE_SYSTEM)
 }

@@ -19,14 +19,6 @@ import (
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
-func holdDir(t *testing.T, path string) disk.Dir {
-	t.Helper()
-	d, err := disk.OS(nil).OpenDir(path + "/")
-	require.NoError(t, err)
-	t.Cleanup(func() { d.Close() })
-	return d
-}
-
 func TestChdirDoesNotMoveAPortableWrite(t *testing.T) {
 	top := t.TempDir()
 	t.Chdir(top)

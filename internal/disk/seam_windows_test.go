@@ -21,14 +21,6 @@ import (
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
-func holdDir(t *testing.T, path string) disk.Dir {
-	t.Helper()
-	d, err := disk.OS(nil).OpenDir(path + `\`)
-	require.NoError(t, err)
-	t.Cleanup(func() { d.Close() })
-	return d
-}
-
 func attributesOf(t *testing.T, path string) uint32 {
 	t.Helper()
 	attributes, err := windows.GetFileAttributes(windows.StringToUTF16Ptr(path))
@@ -155,24 +147,11 @@ func TestStagedDirectoryKeepsAttributesAndIsRenamedWhileHeld(t *testing.T) {
 
 func TestReplacedDirectoryKeepsItsDACLAndPassesItOn(t *testing.T) {
 	dir := testkit.Plant(t, sim.Tree{"d": sim.Directory}) + `\d`
-	read := func(path string) string {
-		sd, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
-		require.NoError(t, err)
-		return strings.Replace(sd.String(), "D:PAI", "D:P", 1) // AI says only how it was set
-	}
-	user, err := windows.GetCurrentProcessToken().GetTokenUser()
-	require.NoError(t, err)
-	sd, err := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;" + user.User.Sid.String() + ")(A;OICI;FR;;;LS)")
-	require.NoError(t, err)
-	dacl, _, err := sd.DACL()
-	require.NoError(t, errors.Join(err, windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT,
-		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, dacl, nil)))
-	testkit.Need(t, read(dir) == sd.String(), "a filesystem that stores DACLs, which Wine lacks")
-
+	want := giveDACL(t, dir, "OICI")
 	fill := func(staged string) error { return os.WriteFile(staged+"/f", nil, 0o644) }
 	require.NoError(t, atomicfile.ReplaceDir(t.Context(), dir, 0o755, fill))
-	assert.Equal(t, sd.String(), read(dir))
-	assert.Contains(t, read(dir+`\f`), ";FR;;;LS)")
+	assert.Equal(t, want, daclOf(t, dir))
+	assert.Contains(t, daclOf(t, dir+`\f`), ";FR;;;LS)")
 }
 
 func TestReadOnlyFileIsFlushedAndThenRemoved(t *testing.T) {

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"runtime"
-	"syscall"
 	"testing"
 	"unsafe"
 
@@ -172,8 +170,7 @@ func TestOverflowIDIsAnOwnerLikeAnyWhereAllAreMapped(t *testing.T) {
 }
 
 func TestUnmappedIDsCannotBeKept(t *testing.T) {
-	const inside = "ATOMICFILE_TEST_IN_NAMESPACE"
-	if os.Getenv(inside) != "" {
+	if testkit.InUserNamespace() {
 		info, err := holdDir(t, ".").Lstat("theirs")
 		require.NoError(t, err)
 		assert.Equal(t, []int{-1, -1}, []int{info.UID, info.GID})
@@ -186,17 +183,9 @@ func TestUnmappedIDsCannotBeKept(t *testing.T) {
 		return
 	}
 	testkit.NeedRoot(t)
-	self, err := os.Executable()
-	require.NoError(t, err)
 	testkit.Sandbox(t, 0, `touch theirs mapped; mkdir old shared; chgrp 70000 f old shared; chown 70000:70000 theirs
 		chown $alice:$staff mapped; chmod 640 f mapped; chmod 666 theirs; chmod 2770 old; chmod 770 shared`)
-	ids := []syscall.SysProcIDMap{{Size: 65537}} // as in a rootless container, the overflow id is among them
-	child := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), inside+"=1")
-	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
-	out, err := child.CombinedOutput()
-	testkit.Need(t, child.Process != nil, "user namespaces")
-	require.NoError(t, err, "%s", out)
+	testkit.RerunInUserNamespace(t)
 	for name, want := range map[string][2]string{
 		"f": {"600", "0:0"}, "theirs": {"666", "0:0"}, "mapped": {"640", "61001:61010"},
 		"staged": {"700", "0:0"}, "shared/lock": {"600", "0:0"},

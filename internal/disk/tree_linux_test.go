@@ -18,14 +18,6 @@ import (
 )
 
 // holdDir opens a directory until the test ends.
-func holdDir(t *testing.T, path string) disk.Dir {
-	t.Helper()
-	dir, err := disk.OS(nil).OpenDir(path + "/")
-	require.NoError(t, err)
-	t.Cleanup(func() { dir.Close() })
-	return dir
-}
-
 // asOrdinaryUser runs a script and then do, in a new working directory, as a user whom modes bind.
 func asOrdinaryUser(t *testing.T, script string, do func()) {
 	if os.Geteuid() != 0 {

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,29 @@ const (
 	Carol = 61003
 	Staff = 61010
 )
+
+// OrdinaryUser returns a user whom modes bind: the present one, unless that is root.
+func OrdinaryUser() int { return cmp.Or(os.Geteuid(), Alice) }
+
+const inNamespace = "ATOMICFILE_TEST_IN_NAMESPACE"
+
+// InUserNamespace reports whether this is the run that [RerunInUserNamespace] started.
+func InUserNamespace() bool { return os.Getenv(inNamespace) != "" }
+
+// RerunInUserNamespace runs the test again where only the ids up to 65536 are
+// mapped. As in a rootless container, the overflow id is among them.
+func RerunInUserNamespace(t *testing.T) {
+	t.Helper()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	ids := []syscall.SysProcIDMap{{Size: 65537}}
+	child := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), inNamespace+"=1")
+	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
+	out, err := child.CombinedOutput()
+	Need(t, child.Process != nil, "user namespaces")
+	require.NoError(t, err, "%s", out)
+}
 
 // As runs do as another user. That holds for the whole process, so a test that
 // uses it must not be parallel.

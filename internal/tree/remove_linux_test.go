@@ -15,10 +15,7 @@ import (
 )
 
 func TestOwnReadOnlyTreeIsRemoved(t *testing.T) {
-	uid := os.Geteuid()
-	if uid == 0 {
-		uid = testkit.Alice
-	}
+	uid := testkit.OrdinaryUser()
 	for function, remove := range removers {
 		dir := testkit.Sandbox(t, uid, `mkdir -p outside in/t/mod/v1; touch in/t/mod/v1/a; ln -s ../../../outside in/t/mod/l
 			cp -a in/t in/.x.atomicfile-old-1; own; chmod -R a-w outside in/t in/.x*`)

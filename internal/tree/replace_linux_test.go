@@ -15,9 +15,6 @@ import (
 	"github.com/atomicfile/atomicfile/internal/testkit"
 )
 
-// ordinaryUser returns a user whom modes bind.
-func ordinaryUser() int { return cmp.Or(os.Geteuid(), testkit.Alice) }
-
 func fillPlainly(dir string) error {
 	return cmp.Or(os.Mkdir(dir+"/d", 0o777), os.WriteFile(dir+"/a", nil, 0o666), os.WriteFile(dir+"/d/b", nil, 0o666))
 }
@@ -78,11 +75,11 @@ func TestPermIsForANewDirectoryUnlessExact(t *testing.T) {
 
 func TestReadOnlyTreeIsMadeReplacedAndRecovered(t *testing.T) {
 	eachWay(t, func(t *testing.T, way atomicfile.Option) {
-		dir := testkit.Sandbox(t, ordinaryUser(), "rm f")
+		dir := testkit.Sandbox(t, testkit.OrdinaryUser(), "rm f")
 		fill := func(dir string) error {
 			return cmp.Or(fillNew(dir), os.Chmod(dir+"/d/c", 0o400), os.Chmod(dir+"/a", 0o444), os.Chmod(dir+"/d", 0o555))
 		}
-		testkit.As(t, ordinaryUser(), nil, func() {
+		testkit.As(t, testkit.OrdinaryUser(), nil, func() {
 			require.NoError(t, atomicfile.ReplaceDir(t.Context(), "t", 0o555, fill, way))
 			require.NoError(t, atomicfile.ReplaceDir(t.Context(), "t", 0o755, fill, way))
 			require.Error(t, atomicfile.ReplaceDir(t.Context(), "t", 0o755, func(dir string) error { return cmp.Or(fill(dir), fs.ErrClosed) }, way))
@@ -96,8 +93,8 @@ func TestReadOnlyTreeIsMadeReplacedAndRecovered(t *testing.T) {
 }
 
 func TestDirectoryThatCannotBeSyncedFailsTheCall(t *testing.T) {
-	dir := testkit.Sandbox(t, ordinaryUser(), "rm f")
-	testkit.As(t, ordinaryUser(), nil, func() {
+	dir := testkit.Sandbox(t, testkit.OrdinaryUser(), "rm f")
+	testkit.As(t, testkit.OrdinaryUser(), nil, func() {
 		err := atomicfile.ReplaceDir(t.Context(), "t", 0o755, func(dir string) error { return cmp.Or(fillNew(dir), os.Chmod(dir+"/d", 0)) })
 		require.ErrorIs(t, err, fs.ErrPermission)
 	})
